@@ -1,0 +1,48 @@
+import { z } from "zod";
+
+export const FailureClass = z.enum([
+  "invalid_request",
+  "auth",
+  "quota",
+  "rate_limit",
+  "provider_unavailable",
+  "context_overflow",
+  "refusal",
+  "output_truncated",
+  "output_invalid",
+  "no_progress",
+  "internal",
+]);
+export type FailureClass = z.infer<typeof FailureClass>;
+
+export const Failure = z.object({ class: FailureClass, message: z.string() });
+export type Failure = z.infer<typeof Failure>;
+
+export type ErrorCode = "invalid_request" | "invalid_config" | "not_found" | "unavailable";
+
+/** An error that a user can act on. Its message names the cause and the fix. */
+export class CoppiceError extends Error {
+  override readonly name = "CoppiceError";
+
+  constructor(
+    readonly code: ErrorCode,
+    message: string,
+    options?: ErrorOptions,
+  ) {
+    super(message, options);
+  }
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** Parses `value`, or throws an `invalid_request` that lists each fault by its path. */
+export function parseOrRefuse<T>(schema: z.ZodType<T>, value: unknown, what: string): T {
+  const parsed = schema.safeParse(value);
+  if (parsed.success) return parsed.data;
+  const faults = parsed.error.issues.map(({ path, message }) =>
+    path.length > 0 ? `${path.join(".")}: ${message}` : message,
+  );
+  throw new CoppiceError("invalid_request", `Invalid ${what}. ${faults.join("; ")}`);
+}

@@ -1,0 +1,163 @@
+import { z } from "zod";
+import { parseOrRefuse } from "./errors.js";
+import type { Result } from "./result.js";
+
+export const ToolCategory = z.enum([
+  "read",
+  "shell_safe",
+  "session",
+  "subagent",
+  "web_read",
+  "file_write",
+  "shell",
+  "custom",
+]);
+export type ToolCategory = z.infer<typeof ToolCategory>;
+
+export const JsonSchema = z.record(z.string(), z.unknown());
+export type JsonSchema = z.infer<typeof JsonSchema>;
+
+/** A tool as a session pins it and offers it to its model. */
+export const ToolSpec = z.object({
+  name: z.string(),
+  description: z.string(),
+  category: ToolCategory,
+  input_schema: JsonSchema,
+});
+export type ToolSpec = z.infer<typeof ToolSpec>;
+
+/** One child that a tool asks for. */
+export const SpawnSpec = z.strictObject({
+  prompt: z.string().min(1).describe("The whole task. The child sees nothing else of yours."),
+  profile: z.string().optional().describe("A profile to run. Give this or agent."),
+  agent: z
+    .strictObject({ name: z.string().min(1).max(64), system_prompt: z.string() })
+    .optional()
+    .describe("An inline, read-only agent. Give this or profile."),
+  background: z
+    .boolean()
+    .optional()
+    .describe("Return at once. The answer arrives in a later turn."),
+  budget_usd: z.number().positive().optional().describe("Default: an equal share of your money."),
+  tools: z.array(z.string()).optional().describe("Narrows the child's tools."),
+  output_schema: JsonSchema.optional().describe("A JSON Schema that its answer must match."),
+});
+export type SpawnSpec = z.infer<typeof SpawnSpec>;
+
+/** What became of one `SpawnSpec`. Only a background child is ever `running`. */
+export type SpawnOutcome =
+  | (Result & { slice_usd: number })
+  | { status: "running"; session_id: string }
+  | { status: "refused"; reason: string };
+
+export interface ToolContext {
+  session_id: string;
+  /** An absolute path, with symlinks resolved. */
+  workspace: string;
+  /** Aborts on a cancel, at the deadline and when the worker must stop. */
+  signal: AbortSignal;
+  /** The same on every attempt at this call, and on no other call. */
+  idempotency_key: string;
+  /** A longer result becomes an artifact with a preview, so a tool that pages should stay under it. */
+  max_result_bytes: number;
+  /** What the session could hand to children now. */
+  available_usd: number;
+  /** Set when the tool is called again after `runSessions`: its state, and the outcomes in order. */
+  resumed?: { state: unknown; outcomes: SpawnOutcome[] };
+}
+
+export interface Tool extends ToolSpec {
+  /** Whether a call whose outcome was lost may run again, under the same idempotency key. */
+  idempotent: boolean;
+  /** A string goes to the model as it is, anything else as JSON. A throw is an error result. */
+  run(input: unknown, context: ToolContext): Promise<unknown>;
+  /** What a person is shown beside the input when asked to approve it, such as a diff. */
+  preview?(input: unknown, context: ToolContext): Promise<string>;
+}
+
+export interface ToolDefinition<Input> {
+  name: string;
+  description: string;
+  input: z.ZodType<Input>;
+  /** Default: `custom`. Only a `subagent` tool may return `runSessions`. */
+  category?: ToolCategory;
+  idempotent?: boolean;
+  run(input: Input, context: ToolContext): unknown;
+  preview?(input: Input, context: ToolContext): string | Promise<string>;
+}
+
+export function defineTool<Input>(definition: ToolDefinition<Input>): Tool {
+  const { name, description, input, category = "custom", idempotent = false, preview } = definition;
+  const { $schema: _, ...input_schema } = z.toJSONSchema(input, { io: "input" });
+  const parse = (value: unknown): Input => parseOrRefuse(input, value, `input for ${name}`);
+  return {
+    name,
+    description,
+    category,
+    input_schema,
+    idempotent,
+    run: async (value, context) => definition.run(parse(value), context),
+    ...(preview && { preview: async (value, context) => preview(parse(value), context) }),
+  };
+}
+
+// A registered symbol, since a plugin may import its own copy of this package.
+const SESSIONS: unique symbol = Symbol.for("coppice.sessions");
+
+export interface SessionsWanted {
+  [SESSIONS]: true;
+  sessions: SpawnSpec[];
+  state: unknown;
+}
+
+/** Return this from a tool to run children. It is called again with `context.resumed`. */
+export function runSessions(sessions: SpawnSpec[], state: unknown = null): SessionsWanted {
+  return { [SESSIONS]: true, sessions, state };
+}
+
+export function wantsSessions(value: unknown): value is SessionsWanted {
+  return typeof value === "object" && value !== null && SESSIONS in value;
+}
+
+/** Adds text after the system prompt of each profile that lists it. It runs once in a session. */
+export interface ContextHook {
+  name: string;
+  load(context: {
+    session_id: string;
+    profile: string;
+    workspace: string;
+    signal: AbortSignal;
+  }): string | undefined | Promise<string | undefined>;
+}
+
+/** The tools that a worker has, other than those which act on the session itself. */
+export interface Toolbox {
+  /** Those that match any of the patterns. Starts only the MCP servers that they could name. */
+  list(patterns: readonly string[]): Promise<Tool[]>;
+  hook(name: string): ContextHook | undefined;
+}
+
+/** Tools that act on the session itself, and so come from the turn loop and not from a toolbox. */
+export const SESSION_TOOLS = {
+  read_artifact: "read",
+  agent_list: "session",
+  agent_output: "session",
+  save_artifact: "session",
+  restrict_self: "session",
+  spawn_agent: "subagent",
+  map_agents: "subagent",
+} as const satisfies Record<string, ToolCategory>;
+
+/** The local read-only tools: all that an inline agent, or an agent file with no list, gets. */
+export const READ_ONLY_TOOLS: readonly string[] = [
+  "read_file",
+  "glob",
+  "grep",
+  "explore",
+  "read_artifact",
+  "shell_safe",
+];
+
+export function hasSideEffects(category: ToolCategory): boolean {
+  return category === "file_write" || category === "shell" || category === "custom";
+}
