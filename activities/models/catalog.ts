@@ -1,0 +1,136 @@
+import { calcPrice, findProvider, type ModelInfo, type ModelPrice } from "@pydantic/genai-prices";
+import type { Config, ModelConfig } from "../../core/config.js";
+import { CoppiceError } from "../../core/errors.js";
+import type { ModelSpec, Price, Rates } from "../../core/model.js";
+import {
+  type Env,
+  firstSet,
+  type Provider,
+  type ProviderType,
+  providerNamed,
+  providerNames,
+  splitModelId,
+} from "./providers.js";
+
+type StatedPrice = NonNullable<ModelConfig["price"]>;
+type StatedRates = Omit<StatedPrice, "tiers">;
+
+const DEFAULT_MODELS = [
+  "anthropic/claude-sonnet-4-6",
+  "openai/gpt-5.4",
+  "google/gemini-3.5-flash",
+  "bedrock/global.anthropic.claude-sonnet-4-6",
+];
+
+/** A mid-priced model of the first provider whose usual key is set. */
+export function defaultModel(env: Env): string | undefined {
+  return DEFAULT_MODELS.find((id) =>
+    firstSet(env, providerNamed(splitModelId(id)[0], {}).key_variables),
+  );
+}
+
+/** Turns an alias or `provider/model` into the id, price and context window that a tree pins. */
+export function resolveModel(ref: string, config: Pick<Config, "providers" | "models">): ModelSpec {
+  const alias = Object.hasOwn(config.models, ref) ? config.models[ref] : undefined;
+  const id = alias?.id ?? ref;
+  const [providerName, model] = splitModelId(id);
+  if (!model) {
+    const aliases = Object.keys(config.models);
+    throw new CoppiceError(
+      "invalid_request",
+      `Unknown model "${ref}". Use ${aliases.length > 0 ? `an alias (${aliases.join(", ")}) or ` : ""}` +
+        `provider/model, where provider is one of ${providerNames(config.providers).join(", ")}.`,
+    );
+  }
+  const provider = providerNamed(providerName, config.providers);
+  const entries = [alias, ...Object.values(config.models)].filter((entry) => entry?.id === id);
+  const listed = lookUp(provider, model);
+  const price = entries.find((entry) => entry?.price)?.price ?? (listed && listedPrice(listed));
+  if (!price) {
+    throw new CoppiceError(
+      "invalid_request",
+      `No price is known for ${id}, so its cost cannot be capped. Check the name, or add its ` +
+        "price to coppice.yaml in dollars per million tokens (0 for a free model):\n\n" +
+        `models:\n  ${alias ? ref : "my-model"}:\n    id: ${JSON.stringify(id)}\n` +
+        "    price: { input: 3, output: 15 }",
+    );
+  }
+  const context_window =
+    entries.find((entry) => entry?.context_window)?.context_window ?? listed?.context_window;
+  return { id, price: complete(price, provider.type), ...(context_window && { context_window }) };
+}
+
+/** A compatible server is known by its address alone: a model's name says nothing of its host. */
+function lookUp({ type, base_url }: Provider, model: string): ModelInfo | undefined {
+  const vendor = findProvider(
+    type === "openai-compatible"
+      ? { providerApiUrl: base_url }
+      : { providerId: type === "bedrock" ? "aws" : type },
+  );
+  if (!vendor) return undefined;
+  if (
+    type === "openai-compatible" &&
+    !base_url?.match(`^(?:${vendor.api_pattern})(?:(?<=/)|/|$)`)
+  ) {
+    return undefined;
+  }
+  return calcPrice({}, model, { provider: vendor })?.model;
+}
+
+/** The prices in force today. A tree may run at any hour, so each rate is the day's dearest. */
+function listedPrice({ prices }: ModelInfo): StatedPrice | undefined {
+  const all = Array.isArray(prices) ? prices : [{ prices, constraint: undefined }];
+  const latest = all.findLastIndex(
+    ({ constraint }) =>
+      !constraint ||
+      (constraint.type === "start_date" && Date.parse(constraint.start_date) <= Date.now()),
+  );
+  const current = all
+    .filter(
+      ({ constraint }, i) => i === latest || (i > latest && constraint?.type !== "start_date"),
+    )
+    .map((entry) => entry.prices);
+  const starts = current
+    .flatMap((price) => Object.values(price))
+    .flatMap((rate) => (typeof rate === "object" ? rate.tiers.map(({ start }) => start) : []));
+  const base = ratesAbove(current, -1);
+  const tiers = [...new Set(starts)].flatMap((start) => {
+    const rates = ratesAbove(current, start);
+    return rates ? { ...rates, above_input_tokens: start } : [];
+  });
+  return base && { ...base, tiers };
+}
+
+function ratesAbove(prices: ModelPrice[], tokens: number): StatedRates | undefined {
+  const dearest = (key: string): number | undefined => {
+    const rates = prices.flatMap(({ [key]: rate }) =>
+      typeof rate === "object"
+        ? (rate.tiers.findLast(({ start }) => start <= tokens)?.price ?? rate.base)
+        : (rate ?? []),
+    );
+    return rates.length > 0 ? Math.max(...rates) : undefined;
+  };
+  const input = dearest("input_mtok");
+  const output = dearest("output_mtok");
+  if (input === undefined || output === undefined) return undefined;
+  return {
+    input,
+    output,
+    cache_read: dearest("cache_read_mtok"),
+    cache_write: dearest("cache_write_mtok"),
+  };
+}
+
+function complete(price: StatedPrice, type: ProviderType): Price {
+  const writeFactor = type === "anthropic" || type === "bedrock" ? 1.25 : 1;
+  const rates = ({ input, output, cache_read, cache_write }: StatedRates): Rates => ({
+    input,
+    output,
+    cache_read: cache_read ?? input,
+    cache_write: cache_write ?? input * writeFactor,
+  });
+  const tiers = (price.tiers ?? [])
+    .map((tier) => ({ ...rates(tier), above_input_tokens: tier.above_input_tokens }))
+    .sort((a, b) => a.above_input_tokens - b.above_input_tokens);
+  return { ...rates(price), tiers };
+}

@@ -1,0 +1,51 @@
+import type { Tokens } from "./script.js";
+
+/** Dollars per million tokens. */
+export interface ServerPrice {
+  input: number;
+  output: number;
+  /** Default: `input`. */
+  cache_read?: number;
+  /** Default: `input`, or 1.25 times it over Anthropic Messages. */
+  cache_write?: number;
+}
+
+export interface Bill {
+  cost_usd: number;
+  /** All input, the cached part included. */
+  input_tokens: number;
+  output_tokens: number;
+}
+
+/** The provider's side of the account. It shares no code with Coppice's own, so as to check it. */
+export class Meter {
+  private nanos = 0n;
+  private input = 0;
+  private output = 0;
+
+  constructor(private readonly price: ServerPrice) {}
+
+  /** Adds one call, rounded up to a nano-dollar, and returns its cost in dollars. */
+  charge(tokens: Tokens, protocol: "chat" | "anthropic"): number {
+    const { input, output, cache_read, cache_write } = this.price;
+    const femtos = (count: number, rate: number) => BigInt(count) * BigInt(Math.round(rate * 1e9));
+    const total =
+      femtos(tokens.input, input) +
+      femtos(tokens.cacheRead, cache_read ?? input) +
+      femtos(tokens.cacheWrite, cache_write ?? input * (protocol === "anthropic" ? 1.25 : 1)) +
+      femtos(tokens.output, output);
+    const nanos = (total + 999_999n) / 1_000_000n;
+    this.nanos += nanos;
+    this.input += tokens.input + tokens.cacheRead + tokens.cacheWrite;
+    this.output += tokens.output;
+    return Number(nanos) / 1e9;
+  }
+
+  bill(): Bill {
+    return {
+      cost_usd: Number(this.nanos) / 1e9,
+      input_tokens: this.input,
+      output_tokens: this.output,
+    };
+  }
+}

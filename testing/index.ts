@@ -1,0 +1,3 @@
+export type { Bill, ServerPrice } from "./bill.js";
+export type { CallMessage, ModelCall, RecordedCall, Reply, Script } from "./script.js";
+export { type ModelServer, type ModelServerOptions, startModelServer } from "./server.js";

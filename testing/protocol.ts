@@ -1,0 +1,65 @@
+import type { Completion } from "./completion.js";
+import type { CallMessage, ModelCall, Thinking } from "./script.js";
+
+/** What a protocol reads from a request's body. */
+export interface Conversation
+  extends Pick<
+    ModelCall,
+    "model" | "system" | "messages" | "tools" | "toolsCallable" | "maxOutputTokens"
+  > {
+  stream: boolean;
+  /** The tool definitions, as text to count. */
+  toolText: string;
+  /** The thinking blocks that were sent back. */
+  thinking: Thinking[];
+}
+
+export interface Protocol {
+  name: ModelCall["protocol"];
+  /** Throws on a request that the real API would reject. */
+  read(body: unknown): Conversation;
+  /** The whole reply, for a request that does not stream. */
+  whole(completion: Completion): unknown;
+  /** The events of a stream, in the three stretches between which it can be held or broken. */
+  events(completion: Completion, body: ModelCall["body"]): [string, string, string];
+  error(type: string, message: string): unknown;
+}
+
+export function check(condition: unknown, message: string): asserts condition {
+  if (!condition) throw new Error(message);
+}
+
+/** The rules that both APIs share: no empty turn, and each call answered once, straight away. */
+export function checkConversation({ messages, tools }: Conversation): void {
+  check(messages[0]?.role === "user", "The first message must be a user message.");
+  check(messages.at(-1)?.role !== "assistant", "The last message must not be the assistant's.");
+  check(new Set(tools).size === tools.length, "Tool names must be unique.");
+  for (const name of tools) check(/^[\w-]{1,64}$/.test(name), `Invalid tool name "${name}".`);
+  const seen = new Set<string>();
+  const open = new Set<string | undefined>();
+  const checkAnswered = () => check(open.size === 0, `Tool call ${[...open][0]} has no result.`);
+  for (const [index, message] of messages.entries()) {
+    if (message.role === "tool") {
+      check(open.delete(message.toolCallId), `Tool result ${message.toolCallId} has no call.`);
+      continue;
+    }
+    checkAnswered();
+    check(hasContent(message), `Message ${index} has empty content.`);
+    for (const { id } of message.toolCalls ?? []) {
+      check(!seen.has(id), `Duplicate tool call id ${id}.`);
+      seen.add(id);
+      open.add(id);
+    }
+  }
+  checkAnswered();
+}
+
+function hasContent({ text, toolCalls }: CallMessage): boolean {
+  return /\S/.test(text) || Boolean(toolCalls?.length);
+}
+
+/** Splits text in two, so that a client has to join deltas. */
+export function halves(text: string): string[] {
+  const middle = text.slice(0, text.length >> 1).replace(/[\ud800-\udbff]$/, "");
+  return [middle, text.slice(middle.length)].filter(Boolean);
+}

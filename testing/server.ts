@@ -1,0 +1,197 @@
+import { once } from "node:events";
+import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
+import type { AddressInfo } from "node:net";
+import { buffer } from "node:stream/consumers";
+import { z } from "zod";
+import { anthropic } from "./anthropic.js";
+import { type Bill, Meter, type ServerPrice } from "./bill.js";
+import { chat } from "./chat.js";
+import { type Completion, type CountTokens, complete } from "./completion.js";
+import { type Conversation, check, checkConversation, type Protocol } from "./protocol.js";
+import type { CallMessage, ModelCall, RecordedCall, Reply, Script } from "./script.js";
+
+export interface ModelServerOptions {
+  /** Picks a reply from the request's content. A throw, or no reply, is a 400. */
+  script: Script;
+  /** Default: $3 in and $15 out, per million tokens. */
+  price?: ServerPrice;
+  /** Default: any free port. */
+  port?: number;
+  /** Default: one token for every four bytes. */
+  countTokens?: CountTokens;
+  /** False keeps no calls, for long runs. */
+  record?: boolean;
+}
+
+export interface ModelServer {
+  /** The base URL, ending in `/v1`. */
+  url: string;
+  /** Every well-formed request, in order of arrival. */
+  calls: RecordedCall[];
+  /** Why each malformed request, or failure of the script, got a 400. */
+  errors: string[];
+  bill(): Bill;
+  /** How many requests are neither answered nor abandoned. */
+  openStreams(): number;
+  close(): Promise<void>;
+}
+
+const ROUTES = new Map([
+  ["/v1/chat/completions", chat],
+  ["/v1/messages", anthropic],
+]);
+
+const ERROR_TYPES: Record<number, string> = {
+  400: "invalid_request_error",
+  401: "authentication_error",
+  403: "permission_error",
+  404: "not_found_error",
+  429: "rate_limit_error",
+  529: "overloaded_error",
+};
+
+/** Starts a scripted model on loopback that speaks Chat Completions and Anthropic Messages. */
+export async function startModelServer(options: ModelServerOptions): Promise<ModelServer> {
+  const { script, record = true, countTokens = (text) => Buffer.byteLength(text) / 4 } = options;
+  const meter = new Meter(options.price ?? { input: 3, output: 15 });
+  const calls: RecordedCall[] = [];
+  const errors: string[] = [];
+  const issuedThinking = new Set<string>();
+  let served = 0;
+  let open = 0;
+
+  async function serve(
+    protocol: Protocol,
+    request: IncomingMessage,
+    response: ServerResponse,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const body = JSON.parse((await buffer(request)).toString());
+    const conversation = protocol.read(body);
+    checkConversation(conversation);
+    for (const block of conversation.thinking) {
+      check(
+        issuedThinking.has(thinkingKey(block)),
+        "A thinking block or its signature was altered.",
+      );
+    }
+    const call: RecordedCall = {
+      protocol: protocol.name,
+      ...describe(conversation),
+      body,
+      headers: request.headers,
+      signal,
+      cost_usd: 0,
+    };
+    if (record) calls.push(call);
+    const answer = await script(call);
+    check(
+      answer !== undefined && answer !== null,
+      `The script has no reply for turn ${call.turn} of "${call.prompt.slice(0, 200)}".`,
+    );
+    const reply = typeof answer === "string" ? { text: answer } : answer;
+    call.reply = reply;
+    if (reply.error) return refuse(response, protocol, reply.error);
+    const completion = complete(String(++served), conversation, reply, countTokens);
+    for (const block of completion.thinking) issuedThinking.add(thinkingKey(block));
+    call.cost_usd = meter.charge(completion.tokens, protocol.name);
+    await send(response, protocol, call, reply, completion);
+  }
+
+  const server = createServer({ keepAliveTimeout: 120_000 }, (request, response) => {
+    const protocol = ROUTES.get(request.url?.split("?")[0] ?? "");
+    if (!protocol) {
+      const message = `No route for ${request.url}. Use ${[...ROUTES.keys()].join(" or ")}.`;
+      errors.push(message);
+      return refuse(response, chat, { status: 404, message });
+    }
+    const hangUp = new AbortController();
+    open++;
+    response.once("close", () => {
+      open--;
+      if (!response.writableFinished) hangUp.abort();
+    });
+    serve(protocol, request, response, hangUp.signal).catch((error: unknown) => {
+      const causedByHangUp = !request.complete || (error as Error)?.name === "AbortError";
+      if (causedByHangUp && response.destroyed) return;
+      const message = error instanceof z.ZodError ? z.prettifyError(error) : String(error);
+      errors.push(message);
+      refuse(response, protocol, { status: 400, message });
+    });
+  });
+  server.listen({ port: options.port ?? 0, host: "127.0.0.1", backlog: 4096 });
+  await once(server, "listening");
+
+  return {
+    url: `http://127.0.0.1:${(server.address() as AddressInfo).port}/v1`,
+    calls,
+    errors,
+    bill: () => meter.bill(),
+    openStreams: () => open,
+    close: () =>
+      new Promise((resolve) => {
+        server.close(() => resolve());
+        server.closeAllConnections();
+      }),
+  };
+}
+
+function thinkingKey(block: Completion["thinking"][number]): string {
+  return JSON.stringify("text" in block ? [block.text, block.signature] : [block.redacted]);
+}
+
+function describe(conversation: Conversation) {
+  const { model, system, messages, tools, toolsCallable, maxOutputTokens } = conversation;
+  const latest = messages.slice(messages.findLastIndex(({ role }) => role === "assistant") + 1);
+  const texts = (role: CallMessage["role"]) =>
+    latest.filter((message) => message.role === role).map(({ text }) => text);
+  return {
+    model,
+    system,
+    prompt: messages[0]?.text ?? "",
+    messages,
+    turn: messages.filter(({ role }) => role === "assistant").length,
+    results: texts("tool"),
+    lastText: texts("user").join("\n\n"),
+    tools,
+    toolsCallable,
+    maxOutputTokens,
+  };
+}
+
+function refuse(
+  response: ServerResponse,
+  protocol: Protocol,
+  { status, message, type, retryAfterS }: NonNullable<Reply["error"]>,
+): void {
+  if (response.headersSent) return void response.destroy();
+  response.writeHead(status, {
+    "content-type": "application/json",
+    ...(retryAfterS !== undefined && { "retry-after": String(retryAfterS) }),
+  });
+  const kind = type ?? ERROR_TYPES[status] ?? "api_error";
+  response.end(JSON.stringify(protocol.error(kind, message ?? `Scripted ${kind}.`)));
+}
+
+async function send(
+  response: ServerResponse,
+  protocol: Protocol,
+  { body, signal }: ModelCall,
+  { hold, breakStream }: Reply,
+  completion: Completion,
+): Promise<void> {
+  const [text, calls, end] = body.stream
+    ? protocol.events(completion, body)
+    : ["", "", JSON.stringify(protocol.whole(completion))];
+  response.writeHead(200, {
+    "content-type": body.stream ? "text/event-stream" : "application/json",
+  });
+  if (hold) {
+    response.write(text);
+    await Promise.race([hold.catch(() => {}), signal.aborted || once(signal, "abort")]);
+  }
+  const content = hold ? calls : text + calls;
+  if (!breakStream) return void response.end(content + end);
+  // Closing after the flush, and with no reset, lets the client read all that was sent.
+  response.write(content, () => response.socket?.end());
+}
