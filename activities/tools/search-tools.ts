@@ -1,0 +1,91 @@
+import { z } from "zod";
+import { defineTool, type Tool } from "../../core/tool.js";
+import type { ToolSettings } from "./settings.js";
+import { onThread } from "./threads.js";
+
+const Pattern = z.string().min(1).max(4096);
+const Start = z.string().max(4096).optional();
+const listing = {
+  include_ignored: z.boolean().optional().describe("Also look in what .gitignore leaves out."),
+  offset: z.int().nonnegative().default(0).describe("Results to skip, for the next page."),
+};
+
+const GlobInput = z.strictObject({
+  pattern: Pattern.describe("From the workspace's root, such as src/**/*.{ts,js}."),
+  ...listing,
+});
+export type GlobInput = z.infer<typeof GlobInput>;
+
+const GrepInput = z.strictObject({
+  pattern: Pattern.describe("A JavaScript regular expression, matched against each line."),
+  path: Start.describe("A file or folder. Default: the whole workspace."),
+  glob: Pattern.optional().describe("Only files that match, such as *.ts."),
+  ignore_case: z.boolean().optional(),
+  literal: z.boolean().optional().describe("The pattern is plain text."),
+  context: z.int().min(0).max(100).optional().describe("Lines to show around each match."),
+  files_only: z.boolean().optional().describe("List the files, not the lines."),
+  ...listing,
+});
+export type GrepInput = z.infer<typeof GrepInput>;
+
+export function searchTools(settings: ToolSettings): Tool[] {
+  const reads = { category: "read", idempotent: true } as const;
+  return [
+    defineTool({
+      ...reads,
+      name: "glob",
+      description: "Lists the workspace's files that match a glob, sorted by path.",
+      input: GlobInput,
+      run: (input, { workspace, max_result_bytes, signal }) =>
+        onThread(
+          "glob",
+          [
+            { settings, workspace },
+            { ...input, max_result_bytes },
+          ],
+          signal,
+        ),
+    }),
+    defineTool({
+      ...reads,
+      name: "grep",
+      description: "Searches the workspace's text files, and gives each match as path:line:text.",
+      input: GrepInput,
+      run: (input, { workspace, max_result_bytes, signal }) =>
+        onThread(
+          "grep",
+          [
+            { settings, workspace },
+            { ...input, max_result_bytes },
+          ],
+          signal,
+        ),
+    }),
+    defineTool({
+      ...reads,
+      name: "explore",
+      description:
+        "Surveys the workspace or one folder: its layout, its kinds of file and what to read first.",
+      input: z.strictObject({ path: Start.describe("Default: the whole workspace.") }),
+      run: ({ path }, { workspace, max_result_bytes, signal }) =>
+        onThread(
+          "survey",
+          [
+            { settings, workspace },
+            { path, max_result_bytes },
+          ],
+          signal,
+        ),
+    }),
+  ];
+}
+
+/** Every readable file that matches and is not ignored: relative paths, sorted. */
+export function listFiles(
+  settings: ToolSettings,
+  workspace: string,
+  pattern: string,
+  signal: AbortSignal,
+): Promise<string[]> {
+  return onThread("matchFiles", [{ settings, workspace }, pattern], signal);
+}

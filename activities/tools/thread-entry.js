@@ -1,0 +1,3 @@
+import { loadModule } from "./load-module.js";
+
+export default (await loadModule("jobs")).runJob;

@@ -1,0 +1,61 @@
+import { availableParallelism } from "node:os";
+import pLimit from "p-limit";
+import type { Piscina } from "piscina";
+import type { Jobs, Reply } from "./jobs.js";
+import { codeOf, refuse } from "./paths.js";
+
+const TIME_LIMIT_S = 30;
+const HEAP_MB = 1024;
+// At least four, so that one runaway pattern does not hold up every other agent's search.
+const THREADS = Math.min(Math.max(availableParallelism(), 4), 8);
+
+// Jobs queue here and not in the pool, so that waiting does not count against their time.
+const slots = pLimit(THREADS);
+let pool: Promise<Piscina> | undefined;
+
+async function startPool(): Promise<Piscina> {
+  const { Piscina } = await import("piscina");
+  return new Piscina({
+    filename: new URL("./thread-entry.js", import.meta.url).href,
+    minThreads: 0,
+    maxThreads: THREADS,
+    idleTimeout: 60_000,
+    atomics: "disabled",
+    recordTiming: false,
+    env: {},
+    execArgv: [],
+    resourceLimits: { maxOldGenerationSizeMb: HEAP_MB },
+  });
+}
+
+/** Runs work that a model's input could make endless, away from the thread that heartbeats. */
+export function onThread<Name extends keyof Jobs>(
+  name: Name,
+  args: Parameters<Jobs[Name]>,
+  signal: AbortSignal,
+  limit_s = TIME_LIMIT_S,
+): Promise<Awaited<ReturnType<Jobs[Name]>>> {
+  const job = async (): Promise<Awaited<ReturnType<Jobs[Name]>>> => {
+    signal.throwIfAborted();
+    pool ??= startPool();
+    const threads = await pool;
+    const deadline = AbortSignal.timeout(limit_s * 1000);
+    const reply: Reply = await threads
+      .run({ name, args }, { signal: AbortSignal.any([signal, deadline]) })
+      .catch((error) => {
+        const advice = "Simplify the pattern or command, or give it fewer files.";
+        if (deadline.aborted) refuse(`Stopped at the limit of ${limit_s} s. ${advice}`);
+        if (codeOf(error) !== "ERR_WORKER_OUT_OF_MEMORY") throw error;
+        return refuse(`Stopped at the limit of ${HEAP_MB} MB of memory. ${advice}`);
+      });
+    return "refusal" in reply ? refuse(reply.refusal) : (reply.value as never);
+  };
+  return new Promise((resolve, reject) => {
+    // A job that is still queued must not keep its caller waiting after a cancel.
+    const abort = (): void => reject(signal.reason);
+    signal.addEventListener("abort", abort, { once: true });
+    slots(job)
+      .then(resolve, reject)
+      .finally(() => signal.removeEventListener("abort", abort));
+  });
+}

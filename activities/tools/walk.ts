@@ -1,0 +1,92 @@
+import { readdirSync } from "node:fs";
+import { join } from "node:path";
+import ignore, { type Ignore } from "ignore";
+import type { Access } from "./access.js";
+import { isWithin, refuse } from "./paths.js";
+
+const MAX_ENTRIES = 1_000_000;
+const IGNORE_FILE_BYTES = 1 << 20;
+
+export interface WalkOptions {
+  /** Keep to this file or folder, given relative to the workspace. */
+  under?: string;
+  /** `named` lists `under` even when it is ignored, as someone who names it expects. */
+  ignored?: "skip" | "named" | "include";
+}
+
+/** The readable files, relative and sorted. It blocks, so it belongs on a thread. */
+export async function walk(access: Access, options: WalkOptions = {}): Promise<string[]> {
+  const { under = "", ignored = "skip" } = options;
+  const files: string[] = [];
+  let visited = 0;
+
+  async function visit(folder: string, inherited: Ignore): Promise<void> {
+    const entries = entriesOf(join(access.workspace, folder));
+    visited += entries.length;
+    if (visited > MAX_ENTRIES) {
+      refuse(`There are over ${MAX_ENTRIES} files to look through. Name a smaller folder.`);
+    }
+    let rules = inherited;
+    for (const [entry, file] of ignored === "include" ? [] : IGNORE_FILES) {
+      if (!entries.some(({ name }) => name === entry)) continue;
+      const patterns = await patternsOf(access, folder, file);
+      rules = noRules().add(rules).add(patterns);
+    }
+    for (const entry of entries) {
+      const path = folder + entry.name;
+      const onTheWay = isWithin(path, under);
+      if (entry.name === ".git" || !(under === "" || onTheWay || isWithin(under, path))) continue;
+      const isIgnored = rules.ignores(entry.isDirectory() ? `${path}/` : path);
+      if (isIgnored && !(onTheWay && ignored === "named")) continue;
+      const absolute = join(access.workspace, path);
+      if (entry.isDirectory()) {
+        if (access.refusal(absolute, "folder")) continue;
+        await visit(`${path}/`, isIgnored ? noRules() : rules);
+      } else if (entry.isSymbolicLink()) {
+        if (await access.withFile(path, 0, () => true).catch(() => false)) files.push(path);
+      } else if (entry.isFile() && !access.refusal(absolute)) {
+        files.push(path);
+      }
+    }
+  }
+
+  await visit("", noRules());
+  return files.sort();
+}
+
+/** The entry that gives a folder rules, and the file that holds them. Later ones win. */
+const IGNORE_FILES = [
+  [".git", ".git/info/exclude"],
+  [".gitignore", ".gitignore"],
+] as const;
+
+function noRules(): Ignore {
+  return ignore({ ignorecase: false, allowRelativePaths: true });
+}
+
+function entriesOf(folder: string) {
+  try {
+    return readdirSync(folder, { withFileTypes: true });
+  } catch {
+    // Closed to this user, or removed a moment ago.
+    return [];
+  }
+}
+
+/** Rewritten from the workspace's root, so that a deeper file can overrule a higher one. */
+async function patternsOf(access: Access, folder: string, file: string): Promise<string[]> {
+  const text = await access
+    .withFile(folder + file, IGNORE_FILE_BYTES, ({ head }) => new TextDecoder().decode(head))
+    .catch(() => "");
+  const base = `/${folder.replace(/[\\*?[\]]/g, "\\$&")}`;
+  return text
+    .split(/\r?\n/)
+    .filter((line) => line.trim() !== "" && !line.startsWith("#"))
+    .map((line) => {
+      if (folder === "") return line;
+      const not = line.startsWith("!") ? "!" : "";
+      const pattern = line.slice(not.length);
+      const anchored = pattern.trimEnd().slice(0, -1).includes("/");
+      return not + base + (anchored ? pattern.replace(/^\//, "") : `**/${pattern}`);
+    });
+}
