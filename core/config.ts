@@ -19,6 +19,13 @@ const HttpUrl = z.url({
   error: "expected a URL that starts with http(s)://",
 });
 
+/** With a variable in it, a URL can be checked only once the worker has expanded it. */
+const UrlWithVariables = z
+  .string()
+  .refine((url) => /\$\{\w+(:-[^}]*)?\}/.test(url) || HttpUrl.safeParse(url).success, {
+    error: "expected a URL that starts with http(s)://",
+  });
+
 export const ProviderConfig = z.strictObject({
   type: z.enum(["anthropic", "openai", "openai-compatible", "google", "bedrock"]).optional(),
   base_url: HttpUrl.optional(),
@@ -60,7 +67,9 @@ export const ModelSettings = z.strictObject({
 export type ModelSettings = z.infer<typeof ModelSettings>;
 
 /** An alias or `provider/model`. A list adds fallbacks. */
-export const ModelChoice = z.union([z.string().min(1), z.array(z.string().min(1)).min(1)]);
+export const ModelChoice = z.union([z.string().min(1), z.array(z.string().min(1)).min(1)], {
+  error: "expected an alias, provider/model, or a list of them",
+});
 
 export const Profile = ModelSettings.extend({
   description: z.string().default(""),
@@ -125,7 +134,7 @@ export const Config = z.strictObject({
     .strictObject({ unattended: ApprovalMode.default("refuse"), timeout_s: Seconds.optional() })
     .prefault({}),
   retry: RetryConfig.prefault({}),
-  notify: z.strictObject({ url: HttpUrl }).optional(),
+  notify: z.strictObject({ url: UrlWithVariables }).optional(),
   policy: z.array(Rule).default([]),
   /** `allow` lists globs of files that tools may read although they look like secrets. */
   files: z.strictObject({ allow: z.array(z.string()).default([]) }).prefault({}),

@@ -1,0 +1,60 @@
+// What the session workflow and its one activity say to each other: counters and ids, never text.
+import type { ChildInput, SessionInput } from "./request.js";
+import type { Result } from "./result.js";
+
+export const SESSION_WORKFLOW = "session";
+export const DECIDE_SIGNAL = "decide";
+
+/** A person's answer to an approval request. The first to reach the log stands. */
+export interface ApprovalAnswer {
+  request_id: string;
+  approved: boolean;
+  by: string;
+  reason?: string;
+}
+
+/** Where a session's workflow stands. It is all that continue-as-new has to carry. */
+export interface Cursor {
+  run: number;
+  /** How many activities this run has scheduled. */
+  step: number;
+  /** The log's length when an activity last returned. */
+  seq: number;
+  /** Children whose workflows have closed. A `clean` one is known to have recorded its end. */
+  closed: { id: string; clean: boolean }[];
+  answers: ApprovalAnswer[];
+}
+
+export interface Advance extends Cursor {
+  cancelled: boolean;
+  /** Until the log exists. */
+  opening?: { input: SessionInput; parent_workflow_id?: string };
+}
+
+/** When to advance again: at once, when any child ends, or when all have. An answer always wakes it. */
+export interface Wait {
+  wake: "now" | "any" | "all";
+  /** Milliseconds since the epoch. */
+  until?: number;
+  stop_children?: boolean;
+}
+
+/** `abridged` means that the answer and the breakdowns were left in the log, to keep history small. */
+export type WorkflowResult = Result & { abridged?: true };
+
+export type Progress =
+  | { result: WorkflowResult }
+  | {
+      seq: number;
+      start: { id: string; input: ChildInput }[];
+      /** Closed children whose end could not be recorded yet, to be reported again. */
+      unsealed: string[];
+      wake: Wait["wake"];
+      /** Relative, since the worker's clock and Temporal's may differ. */
+      wait_ms?: number;
+      stop_children?: boolean;
+    };
+
+export interface SessionActivities {
+  advanceSession(advance: Advance): Promise<Progress>;
+}
