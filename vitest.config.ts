@@ -1,13 +1,28 @@
 import { defineConfig } from "vitest/config";
 
+const TESTS = "test/**/*.test.ts";
+const STANDALONE = "test/{core,config,models,testing,tools,mcp,local}/**/*.test.ts";
+const NEVER = ["**/node_modules/**", "test/bench/**"];
+
 export default defineConfig({
   test: {
-    include: ["test/**/*.test.ts"],
-    exclude: ["**/node_modules/**", "test/bench/**"],
     // Generous, since these only catch a hang: no test asserts a duration.
     testTimeout: 120_000,
     hookTimeout: 120_000,
     maxWorkers: 2,
     env: { AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true" },
+    projects: [
+      { extends: true, test: { name: "standalone", include: [STANDALONE], exclude: NEVER } },
+      {
+        extends: true,
+        test: {
+          name: "services",
+          include: [TESTS],
+          exclude: [...NEVER, STANDALONE],
+          // Runs only when a test of this project does.
+          globalSetup: "test/support/global-setup.ts",
+        },
+      },
+    ],
   },
 });

@@ -1,0 +1,42 @@
+import type { Socket } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
+
+const CHECKS_PER_PERIOD = 20;
+
+interface Hooks {
+  isBusy(): Promise<boolean>;
+  onIdle(): void;
+}
+
+/**
+ * Reports a whole period with no work and no command. A command holds its socket open for as long as
+ * it lives, which covers the time between its finding the stack and starting a workflow on it.
+ */
+export class IdleWatch {
+  private holders = 0;
+  private activeAt = performance.now();
+
+  constructor(periodMs: number, hooks: Hooks) {
+    void this.watch(periodMs, hooks);
+  }
+
+  holdFor(socket: Socket): void {
+    if (socket.destroyed) return;
+    this.holders++;
+    socket.once("close", () => {
+      this.holders--;
+      this.activeAt = performance.now();
+    });
+  }
+
+  private async watch(periodMs: number, { isBusy, onIdle }: Hooks): Promise<void> {
+    do {
+      await sleep(periodMs / CHECKS_PER_PERIOD);
+      // Not knowing counts as busy.
+      if (this.holders === 0 && (await isBusy().catch(() => true))) {
+        this.activeAt = performance.now();
+      }
+    } while (this.holders > 0 || performance.now() - this.activeAt < periodMs);
+    onIdle();
+  }
+}

@@ -1,0 +1,153 @@
+import type { StdioOptions } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import { once } from "node:events";
+import { realpathSync, rmSync } from "node:fs";
+import { createRequire } from "node:module";
+import type { Socket } from "node:net";
+import { dirname, join } from "node:path";
+import { CoppiceError } from "../../core/errors.js";
+import { Child } from "./child.js";
+import { ask, type Request, type StackStatus, type WorkerSpec } from "./control.js";
+import { prepareHome, readState, type StackState, statePath, writeState } from "./home.js";
+import { identify, terminate } from "./process-identity.js";
+import type { Progress } from "./programs.js";
+import { plainEnv, SERVER_GRACE_MS } from "./servers.js";
+import type { SupervisorSettings } from "./supervisor.js";
+import { findTemporalCli } from "./temporal-cli.js";
+import { workerGraceMs } from "./variables.js";
+
+const IDLE_MS = 10 * 60_000;
+const START_ATTEMPTS = 3;
+const SUPERVISOR_TIMEOUT_MS = 60_000;
+const STALE_LOCK_MS = 10_000;
+
+export interface StackOptions {
+  home: string;
+  worker: WorkerSpec;
+  /** Whether to wait for a worker with this fingerprint, in place of any other. */
+  needsWorker: boolean;
+  keepAlive?: boolean;
+  idleMs?: number;
+  onProgress?: Progress;
+}
+
+/** One open socket for each home in use. A stack is not idle while a process holds one. */
+const holds = new Map<string, Socket>();
+
+/** The path of a file in this package's build. */
+export function builtFile(name: string): string {
+  const manifest = createRequire(import.meta.url).resolve("coppice/package.json");
+  return join(dirname(manifest), "dist", name);
+}
+
+/** Returns the home's running stack, which it starts or mends if need be. */
+export async function ensureStack(options: StackOptions): Promise<StackStatus> {
+  const { home, worker, needsWorker, keepAlive = false } = options;
+  const request: Request = {
+    type: "ensure",
+    worker,
+    needs_worker: needsWorker,
+    keep_alive: keepAlive,
+  };
+  for (let attempt = 0; ; attempt++) {
+    const reply = await ask(readState(home), request);
+    if (reply) {
+      holds.get(home)?.destroy();
+      holds.set(home, reply.socket.unref());
+      return reply.status;
+    }
+    if (attempt === START_ATTEMPTS) {
+      throw new CoppiceError(
+        "unavailable",
+        `The local stack stops as soon as it starts. The logs are in ${join(home, "logs")}.`,
+      );
+    }
+    prepareHome(home);
+    await whileLocked(home, async () => {
+      if (!(await liveStatus(home))) await startSupervisor(options, await clearAway(home));
+    });
+  }
+}
+
+/** Undefined if no stack runs. What a killed supervisor left behind is cleared away. */
+export async function stackStatus(home: string): Promise<StackStatus | undefined> {
+  const status = await liveStatus(home);
+  if (status || !readState(home)) return status;
+  return whileLocked(home, async () => {
+    const started = await liveStatus(home);
+    if (!started) await clearAway(home);
+    return started;
+  });
+}
+
+/** Returns once every process of the stack is gone, with whether there was a stack. Data stays. */
+export async function stopStack(home: string): Promise<boolean> {
+  if (!readState(home)) return false;
+  await whileLocked(home, () => clearAway(home));
+  return true;
+}
+
+async function liveStatus(home: string): Promise<StackStatus | undefined> {
+  const reply = await ask(readState(home), { type: "status" });
+  reply?.socket.destroy();
+  return reply?.status;
+}
+
+async function whileLocked<T>(home: string, step: () => Promise<T>): Promise<T> {
+  const { lock } = await import("proper-lockfile");
+  const release = await lock(home, {
+    lockfilePath: join(home, "stack.lock"),
+    stale: STALE_LOCK_MS,
+    update: 1000,
+    // Long enough for the holder to install Temporal.
+    retries: { retries: 18_000, factor: 1, minTimeout: 50 },
+    // A supervisor that finds another's stack.json stops, so a lost lock still ends in one stack.
+    onCompromised: () => {},
+  });
+  return step().finally(() => release().catch(() => {}));
+}
+
+/** Ends every process that the state names, and returns the state that they had. */
+async function clearAway(home: string): Promise<StackState | undefined> {
+  const state = readState(home);
+  if (!state) return undefined;
+  await terminate(state.supervisor, state.grace_ms + 2 * SERVER_GRACE_MS);
+  const { children } = readState(home) ?? state;
+  // Newest first, which puts workers before the servers that they finish their calls on.
+  for (const child of children.toReversed()) await terminate(child, state.grace_ms);
+  rmSync(statePath(home), { force: true });
+  return state;
+}
+
+async function startSupervisor(options: StackOptions, previous?: StackState): Promise<void> {
+  const { worker, onProgress, idleMs = IDLE_MS } = options;
+  const home = realpathSync(options.home);
+  const cli = await findTemporalCli(worker.env, onProgress);
+  onProgress?.(`Starting the local stack in ${options.home}`);
+
+  const stdio: StdioOptions = ["ignore", "ignore", "ignore", "ipc"];
+  const child = new Child(process.execPath, [builtFile("infra/local/supervisor-main.js")], {
+    cwd: home,
+    env: plainEnv(),
+    detached: true,
+    stdio,
+  });
+  const supervisor = identify(child.pid);
+  if (supervisor) {
+    const state: StackState = {
+      home,
+      supervisor,
+      children: [],
+      ports: previous?.ports,
+      token: randomUUID(),
+      proof: randomUUID(),
+      grace_ms: workerGraceMs(worker.env),
+    };
+    writeState(state);
+    child.process.send({ state, temporal_cli: cli, idle_ms: idleMs } satisfies SupervisorSettings);
+  }
+  const listening = once(child.process, "message");
+  await child.started("The local stack's supervisor", listening, SUPERVISOR_TIMEOUT_MS);
+  child.process.disconnect();
+  child.process.unref();
+}

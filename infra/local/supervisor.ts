@@ -1,0 +1,205 @@
+import { rmSync } from "node:fs";
+import { type AddressInfo, createServer, type Socket } from "node:net";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { CoppiceError, messageOf } from "../../core/errors.js";
+import { endpointsFromEnv } from "../endpoints.js";
+import type { Child, Observer } from "./child.js";
+import { answer, type Request, type StackStatus } from "./control.js";
+import { type Ports, readState, type StackState, statePath, writeState } from "./home.js";
+import { IdleWatch } from "./idle.js";
+import { logFile } from "./log-file.js";
+import { identify } from "./process-identity.js";
+import {
+  freePort,
+  LOOPBACK,
+  launchDynalite,
+  launchTemporal,
+  retryTakenPort,
+  SERVER_GRACE_MS,
+} from "./servers.js";
+import { LOCAL_TABLE, stackVariables, workerGraceMs } from "./variables.js";
+import { WorkerSlot } from "./worker-slot.js";
+
+const RESTART_ATTEMPTS = 5;
+const HOME_CHECK_MS = 1000;
+
+export interface SupervisorSettings {
+  state: StackState;
+  temporal_cli: string;
+  idle_ms: number;
+}
+
+type Role = "temporal" | "dynamodb" | "worker";
+type ServerName = Exclude<Role, "worker">;
+
+/** Runs one home's Temporal, dynalite and worker, and keeps `stack.json` true. */
+export class Supervisor {
+  private readonly state: StackState;
+  private readonly children = new Map<Child, Role>();
+  private readonly control = createServer((socket) => {
+    void answer(socket, this.state, (request) => this.handle(request, socket));
+  });
+  private readonly workers: WorkerSlot;
+  private readonly idle: IdleWatch;
+  private readonly ports: Ports;
+  /** Pending while a server starts or restarts. */
+  private serving?: Promise<unknown>;
+  private keepAlive = false;
+  private stopping = false;
+
+  constructor(private readonly settings: SupervisorSettings) {
+    this.state = settings.state;
+    this.ports = this.state.ports ?? { temporal: 0, temporal_ui: 0, dynamodb: 0 };
+    this.workers = new WorkerSlot(this.observer("worker"), (line) => this.note(line));
+    this.idle = new IdleWatch(settings.idle_ms, {
+      isBusy: async () => this.keepAlive || (await this.hasOpenWorkflow()),
+      onIdle: () => void this.stop("nothing has run for a while"),
+    });
+  }
+
+  async listen(): Promise<void> {
+    await new Promise<void>((resolve) => this.control.listen(0, LOOPBACK, resolve));
+    this.state.control_port = (this.control.address() as AddressInfo).port;
+    writeState(this.state);
+    setInterval(() => {
+      if (!this.ownsHome()) void this.stop("its folder was removed");
+    }, HOME_CHECK_MS);
+  }
+
+  async stop(why: string): Promise<void> {
+    if (this.stopping) return;
+    this.stopping = true;
+    this.note(`Stopping: ${why}`);
+    this.control.close();
+    this.workers.close();
+    // Workers first: they need both servers to record the calls that they finish.
+    await Promise.all(this.running("worker").map((child) => child.stop(this.state.grace_ms)));
+    await Promise.all([...this.children.keys()].map((child) => child.stop(SERVER_GRACE_MS)));
+    if (this.ownsHome()) rmSync(statePath(this.state.home));
+    process.exit(0);
+  }
+
+  private async handle(request: Request, socket: Socket): Promise<StackStatus | undefined> {
+    if (this.stopping) return undefined;
+    if (request.type === "status") return this.status();
+    this.idle.holdFor(socket);
+    this.keepAlive ||= request.keep_alive;
+    this.serving ??= this.startServers();
+    await this.serving.catch((error: unknown) => {
+      // Later, so that the commands which wait are told why first.
+      setImmediate(() => void this.stop(messageOf(error)));
+      const logs = join(this.state.home, "logs");
+      throw new CoppiceError("unavailable", `${messageOf(error)}\nThe logs are in ${logs}.`);
+    });
+
+    const { env } = request.worker;
+    const worker = { ...request.worker, env: { ...env, ...stackVariables(this.status()) } };
+    this.state.grace_ms = Math.max(this.state.grace_ms, workerGraceMs(env));
+    if (request.needs_worker) await this.workers.require(worker);
+    else this.workers.offer(worker);
+    return this.stopping ? undefined : this.status();
+  }
+
+  private status(): StackStatus {
+    const at = (port: number, scheme = "") => (port ? `${scheme}${LOOPBACK}:${port}` : null);
+    return {
+      temporal_address: at(this.ports.temporal),
+      temporal_ui: at(this.ports.temporal_ui, "http://"),
+      dynamodb_endpoint: at(this.ports.dynamodb, "http://"),
+      keep_alive: this.keepAlive,
+      pids: {
+        supervisor: process.pid,
+        temporal: this.running("temporal")[0]?.pid,
+        dynamodb: this.running("dynamodb")[0]?.pid,
+        worker: this.workers.pid,
+      },
+    };
+  }
+
+  /** A stack that follows a killed one takes its ports if it can, so that waiting commands go on. */
+  private async startServers(): Promise<void> {
+    const start = (name: ServerName, ...ports: (keyof Ports)[]) =>
+      retryTakenPort(async () => {
+        for (const port of ports) this.ports[port] = await freePort(this.ports[port]);
+        await this.launch(name);
+      });
+    await Promise.all([
+      start("temporal", "temporal", "temporal_ui"),
+      start("dynamodb", "dynamodb").then(() => this.createTable()),
+    ]);
+  }
+
+  private async launch(name: ServerName): Promise<void> {
+    if (this.stopping) return;
+    const { temporal_cli: cli } = this.settings;
+    const at = { dir: join(this.state.home, name), port: this.ports[name], ...this.observer(name) };
+    const child = await (name === "temporal"
+      ? launchTemporal({ ...at, cli, uiPort: this.ports.temporal_ui })
+      : launchDynalite(at));
+    void child.exited.then((how) => {
+      if (this.stopping) return;
+      this.note(`The ${name} server ended (${how}). Starting it again.`);
+      this.serving = Promise.all([this.serving, this.relaunch(name)]);
+      this.serving.catch(() => {});
+    });
+  }
+
+  /** On the same port. If that cannot be, the stack stops, and the next command starts a new one. */
+  private async relaunch(name: ServerName): Promise<void> {
+    for (let attempt = 1; attempt <= RESTART_ATTEMPTS; attempt++) {
+      await sleep(100 * attempt);
+      try {
+        return await this.launch(name);
+      } catch (error) {
+        this.note(messageOf(error));
+      }
+    }
+    await this.stop(`the ${name} server cannot be restarted`);
+  }
+
+  private async createTable(): Promise<void> {
+    const { DynamoDBClient } = await import("@aws-sdk/client-dynamodb");
+    const { createTable } = await import("../store/table.js");
+    const client = new DynamoDBClient(endpointsFromEnv(stackVariables(this.status())).dynamodb);
+    await createTable(client, LOCAL_TABLE).finally(() => client.destroy());
+  }
+
+  private async hasOpenWorkflow(): Promise<boolean> {
+    if (!this.serving) return false;
+    const { Client, Connection } = await import("@temporalio/client");
+    const { temporal, namespace } = endpointsFromEnv(stackVariables(this.status()));
+    const connection = Connection.lazy(temporal);
+    try {
+      const { workflow } = new Client({ connection, namespace });
+      return (await workflow.count("ExecutionStatus = 'Running'")).count > 0;
+    } finally {
+      await connection.close();
+    }
+  }
+
+  private observer(role: Role): Observer {
+    return {
+      onOutput: logFile(join(this.state.home, "logs", `${role}.log`)),
+      onSpawn: (child) => {
+        this.children.set(child, role);
+        void child.exited.then(() => this.children.delete(child));
+        this.state.children = [...this.children.keys()].flatMap(({ pid }) => identify(pid) ?? []);
+        if (this.ownsHome()) writeState({ ...this.state, ports: this.ports });
+      },
+    };
+  }
+
+  private running(role: Role): Child[] {
+    return [...this.children].filter((entry) => entry[1] === role).map(([child]) => child);
+  }
+
+  private ownsHome(): boolean {
+    return readState(this.state.home)?.token === this.state.token;
+  }
+
+  private note(line: string): void {
+    const write = logFile(join(this.state.home, "logs", "supervisor.log"));
+    write(`${new Date().toISOString()} ${line}\n`);
+  }
+}

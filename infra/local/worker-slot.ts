@@ -1,0 +1,106 @@
+import type { StdioOptions } from "node:child_process";
+import { setTimeout as sleep } from "node:timers/promises";
+import { CoppiceError } from "../../core/errors.js";
+import { Child, type Observer } from "./child.js";
+import type { WorkerSpec } from "./control.js";
+import { signal } from "./process-identity.js";
+
+const READY_TIMEOUT_MS = 120_000;
+const DRAIN_REPLY_TIMEOUT_MS = 30_000;
+const FIRST_RETRY_MS = 100;
+const LONGEST_RETRY_MS = 30_000;
+
+type WorkerMessage = { type: "ready" | "draining" } | { type: "error"; message: string };
+
+/** Keeps one worker polling: starts it, replaces it when asked to, and restarts it when it dies. */
+export class WorkerSlot {
+  private current?: { child: Child; fingerprint?: string };
+  private queue: Promise<unknown> = Promise.resolve();
+  private closed = false;
+
+  constructor(
+    private readonly observer: Observer,
+    private readonly note: (line: string) => void,
+  ) {}
+
+  get pid(): number | undefined {
+    return this.current?.child.running ? this.current.child.pid : undefined;
+  }
+
+  /** Returns once a worker with this fingerprint is the only one that polls. */
+  require(spec: WorkerSpec): Promise<void> {
+    return this.inTurn(async () => {
+      const old = this.current;
+      if (old?.child.running && old.fingerprint === spec.fingerprint) return;
+      // The new one starts first, so that a config which cannot load leaves open trees served.
+      await this.start(spec, spec.fingerprint);
+      if (old?.child.running) await drain(old.child);
+    });
+  }
+
+  /** Starts a worker in the background if there is none, so that open trees go on. */
+  offer(spec: WorkerSpec): void {
+    void this.inTurn(async () => {
+      if (this.pid === undefined) await this.start(spec, spec.fingerprint);
+    }).catch((error: Error) => this.note(error.message));
+  }
+
+  /** No worker is started after this. */
+  close(): void {
+    this.closed = true;
+  }
+
+  private inTurn(step: () => Promise<void>): Promise<void> {
+    const done = this.queue.then(step);
+    this.queue = done.catch(() => {});
+    return done;
+  }
+
+  private async start(spec: WorkerSpec, fingerprint: string | undefined): Promise<void> {
+    if (this.closed) return;
+    const stdio: StdioOptions = ["ignore", "pipe", "pipe", "ipc"];
+    const options = { cwd: spec.cwd, env: spec.env, stdio, detached: true };
+    const child = new Child(process.execPath, [spec.path], options, this.observer);
+    // It leads a process group, so that what a killed worker had started ends with it.
+    child.process.on("exit", () => signal(-child.pid, "SIGKILL"));
+    const first = await child.started(
+      "The worker",
+      messageFrom(child, "ready", "error"),
+      READY_TIMEOUT_MS,
+    );
+    if (first.type === "error") {
+      await child.kill();
+      throw new CoppiceError("invalid_config", first.message);
+    }
+    this.current = { child, fingerprint };
+    void child.exited.then((how) => this.revive(child, spec, how));
+  }
+
+  private async revive(dead: Child, spec: WorkerSpec, how: string): Promise<void> {
+    const wanted = () => !this.closed && this.current?.child === dead;
+    if (wanted()) this.note(`The worker ended (${how}). Starting it again.`);
+    for (let wait = FIRST_RETRY_MS; wanted(); wait = Math.min(wait * 2, LONGEST_RETRY_MS)) {
+      await sleep(wait);
+      await this.inTurn(async () => {
+        // It reads the config anew, which may have been edited, so its fingerprint is not known.
+        if (wanted()) await this.start(spec, undefined);
+      }).catch((error: Error) => this.note(error.message));
+    }
+  }
+}
+
+function messageFrom(child: Child, ...types: WorkerMessage["type"][]): Promise<WorkerMessage> {
+  return new Promise((resolve) => {
+    child.process.on("message", (message: WorkerMessage | null) => {
+      if (message && types.includes(message.type)) resolve(message);
+    });
+  });
+}
+
+/** Returns once it takes no new work. It finishes its calls, and exits, in its own time. */
+async function drain(child: Child): Promise<void> {
+  const timer = setTimeout(() => void child.kill(), DRAIN_REPLY_TIMEOUT_MS);
+  child.process.send({ type: "drain" });
+  await Promise.race([messageFrom(child, "draining"), child.exited]);
+  clearTimeout(timer);
+}
