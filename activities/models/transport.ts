@@ -1,0 +1,96 @@
+import { Readable } from "node:stream";
+import { Agent, buildConnector, request } from "undici";
+
+const failedConnections = new WeakSet<object>();
+const connector = buildConnector({});
+const dispatcher = new Agent({
+  connect: (options, done) =>
+    connector(options, (...result) => {
+      if (result[0]) failedConnections.add(result[0]);
+      done(...result);
+    }),
+});
+
+/**
+ * One HTTP exchange, and what became of it. Whether a call can have been billed is judged from
+ * this record, since the AI SDK gives invented statuses to errors that come after an HTTP 200.
+ */
+export class Exchange {
+  /** Whether the request may have reached the provider. */
+  sent = false;
+  status?: number;
+  headers?: Headers;
+  /** Why the connection failed, stalled or broke. */
+  fault?: Error & { code?: string };
+  private body?: Readable;
+  private closed = false;
+
+  constructor(
+    readonly stallTimeoutS: number,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  get stalled(): boolean {
+    return /^UND_ERR_(HEADERS|BODY)_TIMEOUT$/.test(this.fault?.code ?? "");
+  }
+
+  /** Unlike the global fetch, it follows no redirect and has no time limit but the stall's. */
+  readonly fetch: typeof fetch = async (url, init) => {
+    this.signal.throwIfAborted();
+    const bytes = Buffer.from(init?.body as string);
+    const headers = Object.fromEntries(new Headers(init?.headers));
+    const timeout = Math.ceil(this.stallTimeoutS * 1000);
+    this.sent = true;
+    try {
+      const response = await request(String(url), {
+        dispatcher,
+        method: "POST",
+        headers: { ...headers, "content-length": String(bytes.length) },
+        body: released([bytes]),
+        signal: this.signal,
+        headersTimeout: timeout,
+        bodyTimeout: timeout,
+      });
+      this.status = response.statusCode;
+      this.headers = new Headers(response.headers as Record<string, string>);
+      return new Response(this.relay(response.body), {
+        status: this.status,
+        headers: this.headers,
+      });
+    } catch (error) {
+      this.fault = error as Error;
+      if (failedConnections.has(this.fault)) this.sent = false;
+      throw error;
+    }
+  };
+
+  /** Hangs up, if the provider is still sending. */
+  close(): void {
+    this.closed = true;
+    this.body?.destroy();
+  }
+
+  /** A fault closes the stream. Erroring it would discard text and usage that had arrived. */
+  private relay(body: Readable): ReadableStream<Uint8Array> {
+    this.body = body;
+    body.on("error", (error) => {
+      if (!this.closed) this.fault = error;
+    });
+    return new ReadableStream({
+      start: (controller) => {
+        body.on("data", (chunk) => this.closed || controller.enqueue(chunk));
+        body.on("close", () => this.closed || controller.close());
+      },
+      cancel: () => this.close(),
+    });
+  }
+}
+
+/** A body that is let go once sent, where a buffer would be held for as long as the reply. */
+function released(chunks: Buffer[]): Readable {
+  return new Readable({
+    read() {
+      this.push(chunks.shift() ?? null);
+    },
+  });
+}
