@@ -1,8 +1,22 @@
 import { CoppiceError } from "../../core/errors.js";
+import { inspectWorkspace } from "./inspect-workspace.js";
+import type { pageText } from "./page-text.js";
+import type { runSafeShell } from "./safe-shell.js";
 import { glob, grep, matchFiles } from "./search.js";
 import { survey } from "./survey.js";
 
-const jobs = { glob, grep, matchFiles, survey };
+const jobs = {
+  glob,
+  grep,
+  matchFiles,
+  survey,
+  inspectWorkspace,
+  // These two bring large libraries, which most threads never need.
+  runSafeShell: async (...args: Parameters<typeof runSafeShell>) =>
+    (await import("./safe-shell.js")).runSafeShell(...args),
+  pageText: async (...args: Parameters<typeof pageText>) =>
+    (await import("./page-text.js")).pageText(...args),
+};
 export type Jobs = typeof jobs;
 
 /** A refusal travels as a value, since an error loses its class between threads. */

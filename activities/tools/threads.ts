@@ -43,7 +43,7 @@ export function onThread<Name extends keyof Jobs>(
     const reply: Reply = await threads
       .run({ name, args }, { signal: AbortSignal.any([signal, deadline]) })
       .catch((error) => {
-        const advice = "Simplify the pattern or command, or give it fewer files.";
+        const advice = "Simplify the pattern or command, or give it less to go through.";
         if (deadline.aborted) refuse(`Stopped at the limit of ${limit_s} s. ${advice}`);
         if (codeOf(error) !== "ERR_WORKER_OUT_OF_MEMORY") throw error;
         return refuse(`Stopped at the limit of ${HEAP_MB} MB of memory. ${advice}`);

@@ -1,0 +1,37 @@
+import ipaddr from "ipaddr.js";
+
+const GLOBAL_IPV6 = ipaddr.parseCIDR("2000::/3");
+/** Azure's host agent answers each machine here, although the address is in a public range. */
+const AZURE_HOST = "168.63.129.16";
+
+/** Whether an IP address belongs to the public internet. Anything unreadable does not. */
+export function isPublicAddress(address: string): boolean {
+  if (!ipaddr.isValid(address)) return false;
+  const parsed = ipaddr.process(address);
+  if (parsed instanceof ipaddr.IPv4)
+    return parsed.range() === "unicast" && parsed.toString() !== AZURE_HOST;
+  // On an IPv6-only network every IPv4 site has a NAT64 address, so the one inside it decides.
+  if (parsed.match(ipaddr.parseCIDR("64:ff9b::/96")))
+    return isPublicAddress(parsed.toByteArray().slice(12).join("."));
+  return parsed.range() === "unicast" && parsed.match(GLOBAL_IPV6);
+}
+
+/** Entries are `host`, `host:port` or `*.domain`. One pasted as a URL counts for its host and port. */
+export function isAllowedHost(url: URL, allow_hosts: readonly string[]): boolean {
+  const bare = (host: string): string => host.replace(/\.$/, "");
+  const port = url.port || (url.protocol === "https:" ? "443" : "80");
+  return allow_hosts.some((entry) => {
+    const [authority = ""] = entry
+      .trim()
+      .replace(/^https?:\/\//i, "")
+      .split("/");
+    const wildcard = authority.startsWith("*.");
+    const named = ipaddr.IPv6.isValid(authority)
+      ? `[${authority}]`
+      : authority.slice(wildcard ? 2 : 0);
+    if (!URL.canParse(`http://${named}`)) return false;
+    const host = bare(new URL(`http://${named}`).hostname);
+    if ((/:(\d+)$/.exec(named)?.[1] ?? port) !== port) return false;
+    return wildcard ? bare(url.hostname).endsWith(`.${host}`) : bare(url.hostname) === host;
+  });
+}

@@ -1,0 +1,125 @@
+import { type ChildProcess, spawn } from "node:child_process";
+import { once } from "node:events";
+import type { Readable, Writable } from "node:stream";
+import { json } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
+import { messageOf } from "../../core/errors.js";
+import { sweep } from "./sweep.js";
+
+export const INFO_FD = 3;
+export const FIRST_INPUT_FD = 4;
+
+/** Of a longer output, this much of the start and of the end is kept. */
+const KEPT_BYTES = 512 * 1024;
+const MAX_OUTPUT_BYTES = 64 << 20;
+
+export interface Launch {
+  program: string;
+  args: string[];
+  cwd: string;
+  env: Record<string, string>;
+  /** Set for bubblewrap only: the texts that it reads from `FIRST_INPUT_FD` on. */
+  inputs?: string[];
+}
+
+export interface Order {
+  launch: Launch;
+  timeout_s: number;
+  sweep?: Parameters<typeof sweep>;
+}
+
+export type Report = { output: string; notes: string[] } | { error: string };
+
+/**
+ * The body of a process that stands between the worker and one command. It outlives a worker that
+ * is killed, so the command is still ended and its workspace still swept.
+ */
+export async function supervise(order: Order, stopped: AbortSignal): Promise<Report> {
+  try {
+    stopped.throwIfAborted();
+    const { output, notes } = await run(order, stopped);
+    return { output, notes: [...notes, ...(order.sweep ? sweep(...order.sweep) : [])] };
+  } catch (error) {
+    return { error: messageOf(error) };
+  }
+}
+
+async function run(
+  { launch, timeout_s }: Order,
+  stopped: AbortSignal,
+): Promise<{ output: string; notes: string[] }> {
+  const { program, args, cwd, env, inputs } = launch;
+  const extra = inputs ? Array<"pipe">(inputs.length + 1).fill("pipe") : [];
+  const child = spawn(program, args, {
+    cwd,
+    env,
+    detached: true,
+    stdio: ["ignore", "pipe", "pipe", ...extra],
+  });
+  const closed = new Promise((resolve) => child.once("close", resolve));
+  const victim = victimOf(child, inputs !== undefined);
+  inputs?.forEach((text, index) => {
+    (child.stdio[FIRST_INPUT_FD + index] as Writable).on("error", () => undefined).end(text);
+  });
+
+  let why: string | undefined;
+  const stop = (reason: string): void => {
+    if (why || child.exitCode !== null) return;
+    why = reason;
+    victim.then(kill);
+  };
+  const output = new Output();
+  for (const stream of [child.stdout, child.stderr]) {
+    stream?.on("data", (chunk: Buffer) => {
+      if (output.add(chunk) <= MAX_OUTPUT_BYTES) return;
+      stop(`Killed at the output limit of ${MAX_OUTPUT_BYTES >> 20} MB. Filter the output.`);
+    });
+  }
+  stopped.addEventListener("abort", () => stop("Cancelled."));
+  const late = `Killed at the time limit of ${timeout_s} s. Do less in one command.`;
+  // A longer delay overflows, and would fire at once.
+  const timer = setTimeout(() => stop(late), Math.min(timeout_s * 1000, 2 ** 31 - 1));
+
+  const [code, signal] = await once(child, "exit").finally(() => clearTimeout(timer));
+  if (!inputs) kill(await victim);
+  // Without a sandbox, a process that left its group can hold the pipes open for ever.
+  await Promise.race([closed, sleep(2000, undefined, { ref: false })]);
+  const note = why ?? (code === 0 ? undefined : `Exit code ${code ?? signal}.`);
+  return { output: output.text(), notes: note ? [note] : [] };
+}
+
+/** The sandbox's first process, whose death bubblewrap reports only once all the others are dead. */
+async function victimOf(child: ChildProcess, sandboxed: boolean): Promise<number | undefined> {
+  const group = child.pid && -child.pid;
+  if (!sandboxed) return group;
+  const info = await json(child.stdio[INFO_FD] as Readable).catch(() => ({}));
+  return (info as { "child-pid"?: number })["child-pid"] ?? group;
+}
+
+function kill(pid: number | undefined): void {
+  try {
+    if (pid) process.kill(pid, "SIGKILL");
+  } catch {
+    // It has already ended.
+  }
+}
+
+class Output {
+  private head = Buffer.alloc(0);
+  private tail = Buffer.alloc(0);
+  private total = 0;
+
+  add(chunk: Buffer): number {
+    const room = KEPT_BYTES - this.head.length;
+    if (room > 0) this.head = Buffer.concat([this.head, chunk.subarray(0, room)]);
+    this.tail = Buffer.concat([this.tail, chunk.subarray(room)]).subarray(-KEPT_BYTES);
+    this.total += chunk.length;
+    return this.total;
+  }
+
+  text(): string {
+    const lost = this.total - this.head.length - this.tail.length;
+    if (lost === 0) return Buffer.concat([this.head, this.tail]).toString();
+    return `${this.head}\n[${lost} bytes are left out here.]\n${this.tail}`;
+  }
+}
