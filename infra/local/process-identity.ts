@@ -41,7 +41,9 @@ export function signal(pid: number, name: NodeJS.Signals): void {
   try {
     process.kill(pid, name);
   } catch (error) {
-    if ((error as NodeJS.ErrnoException).code !== "ESRCH") throw error;
+    const { code } = error as NodeJS.ErrnoException;
+    // macOS answers EPERM for a group whose members have all exited.
+    if (code !== "ESRCH" && !(code === "EPERM" && pid < 0)) throw error;
   }
 }
 
