@@ -40,7 +40,7 @@ export function spare(state: SessionState): Nano {
 }
 
 function applicantFor({ terms }: SessionState, child: Child): Applicant & { child: Child } {
-  const { spec, fork, result } = child;
+  const { spec, fork, start } = child;
   const profile = childProfile(terms, spec);
   const input =
     Buffer.byteLength(profile.system_prompt + spec.prompt) +
@@ -54,7 +54,7 @@ function applicantFor({ terms }: SessionState, child: Child): Applicant & { chil
     child,
     background: spec.background ?? false,
     // A restart gives a fresh share, so that added money reaches a child that asked too little.
-    asked: spec.budget_usd === undefined || result ? undefined : toNano(spec.budget_usd),
+    asked: spec.budget_usd === undefined || start ? undefined : toNano(spec.budget_usd),
     ceiling: Math.max(0, ceiling),
     worstCall: call(profile.max_output_tokens),
     leastCall: call(outputFloor(profile.max_output_tokens)),

@@ -1,0 +1,159 @@
+import { WorkflowNotFoundError } from "@temporalio/client";
+import type { z } from "zod";
+import { CoppiceError, parseOrRefuse } from "../core/errors.js";
+import type { Event } from "../core/events.js";
+import { rootOf } from "../core/ids.js";
+import { Prompt, Raise } from "../core/request.js";
+import type { RestartPlan } from "../core/restart-plan.js";
+import type { Header, Result } from "../core/result.js";
+import { withLiveTotals } from "../core/summary.js";
+import { type Answer, type Approval, decide, listApprovals } from "./approvals.js";
+import { type Backend, notFound } from "./backend.js";
+import { outcomeOf } from "./outcome.js";
+import { planRestart, settledRoot, startRun } from "./resume.js";
+
+const POLL_MS = 200;
+
+/** One session, running or ended: a root, or any child in a tree. */
+export class Handle<Output = unknown> {
+  readonly #backend: Backend;
+  readonly #run: number;
+  readonly #schema: z.ZodType<Output> | undefined;
+
+  /** @internal */
+  constructor(
+    backend: Backend,
+    readonly id: string,
+    run = 1,
+    schema?: z.ZodType<Output>,
+  ) {
+    this.#backend = backend;
+    this.#run = run;
+    this.#schema = schema;
+  }
+
+  /** Waits for the end. A session that failed or was cancelled has a result too. */
+  async result({ signal }: { signal?: AbortSignal } = {}): Promise<Result<Output>> {
+    const result = await outcomeOf(this.#backend, this.id, this.#run, signal);
+    if (!this.#schema || result.output === undefined) return result as Result<Output>;
+    return { ...result, output: this.#schema.parse(result.output) };
+  }
+
+  /** Waits until a worker has begun the run, and throws if it rejected the request. */
+  async header({ signal }: { signal?: AbortSignal } = {}): Promise<Header> {
+    for (let closed = false; ; await this.#backend.pause(POLL_MS / 2, signal)) {
+      const header = await this.#backend.store.headers.get(this.id);
+      if (header && (closed || header.run >= this.#run)) return header;
+      if (closed) throw notFound(this.id);
+      closed = !(await this.#backend.fateOf(this.id)).open;
+      if (closed) await this.result({ signal });
+    }
+  }
+
+  /** This session and its descendants, parents first. Totals include what running children spent. */
+  async tree(): Promise<Header[]> {
+    const { headers } = this.#backend.store;
+    const found = await headers.subtree(this.id);
+    if (found.length > 0) return withLiveTotals(found);
+    if (!(await this.#backend.fateOf(this.id)).open) throw notFound(this.id);
+    return [];
+  }
+
+  /** This session's log from event `from`, up to its end or, without `follow`, up to now. */
+  async *events({
+    from = 0,
+    follow = true,
+    signal,
+  }: {
+    from?: number;
+    follow?: boolean;
+    signal?: AbortSignal;
+  } = {}): AsyncGenerator<Event> {
+    const { logs } = this.#backend.store;
+    await this.header({ signal });
+    let next = from > 0 ? ((await logs.pageAt(this.id, from))[0]?.seq ?? 0) : 0;
+    for (;;) {
+      let last: Event | undefined;
+      for await (const page of logs.pages(this.id, next)) {
+        yield* page.filter(({ seq }) => seq >= from);
+        last = page.at(-1);
+        next += page.length;
+      }
+      if (!follow || last?.type === "ended") return;
+      await this.#backend.pause(POLL_MS, signal);
+    }
+  }
+
+  /** Cancels this session and its descendants, and returns once they have recorded their ends. */
+  async cancel({ signal }: { signal?: AbortSignal } = {}): Promise<Result<Output>> {
+    await this.#backend
+      .call((temporal) => temporal.workflow.getHandle(this.id).cancel())
+      .catch((error: unknown) => {
+        if (!(error instanceof WorkflowNotFoundError)) throw error;
+      });
+    return this.result({ signal });
+  }
+
+  /** The calls that wait for a person, here or in any descendant. */
+  async approvals(): Promise<Approval[]> {
+    return listApprovals(this.#backend, await this.tree());
+  }
+
+  approve(requestId: string, answer: Answer = {}): Promise<void> {
+    return decide(this.#backend, requestId, true, answer);
+  }
+
+  deny(requestId: string, answer: Answer = {}): Promise<void> {
+    return decide(this.#backend, requestId, false, answer);
+  }
+
+  /** From now on the tree's calls wait for approval, where they would have been refused. */
+  async attach(): Promise<void> {
+    const { status } = await this.header();
+    if (status !== "running") {
+      throw new CoppiceError(
+        "invalid_request",
+        `${this.id} has ended as ${status}, so nothing can wait in it.`,
+      );
+    }
+    await this.#backend.store.attend(rootOf(this.id));
+  }
+
+  /** Goes on from the log. A root that completed is left alone, and one that is running is joined. */
+  async restart(raise: Raise = {}): Promise<Handle<Output>> {
+    const changes = parseOrRefuse(Raise, raise, "restart");
+    const { status, run } = await settledRoot(this.#backend, this.id);
+    if (status === "completed" || status === "running") return this.#at(run);
+    await startRun(this.#backend, this.id, { ...changes, run: run + 1 });
+    return this.#at(run + 1);
+  }
+
+  /** What `restart` would reuse, and what it would run. */
+  planRestart(): Promise<RestartPlan> {
+    return planRestart(this.#backend, this.id);
+  }
+
+  /** Gives a finished root a follow-up, on the same log and under the same cap. */
+  async continue(prompt: string, raise: Raise = {}): Promise<Handle<Output>> {
+    const input = parseOrRefuse(
+      Raise.extend({ prompt: Prompt }),
+      { ...raise, prompt },
+      "follow-up",
+    );
+    const { status, run } = await settledRoot(this.#backend, this.id);
+    if (
+      status !== "running" &&
+      (await startRun(this.#backend, this.id, { ...input, run: run + 1 }))
+    ) {
+      return this.#at(run + 1);
+    }
+    throw new CoppiceError(
+      "invalid_request",
+      `${this.id} is still running. Wait for it, then continue it.`,
+    );
+  }
+
+  #at(run: number): Handle<Output> {
+    return new Handle(this.#backend, this.id, run, this.#schema);
+  }
+}

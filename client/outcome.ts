@@ -1,0 +1,55 @@
+import { ApplicationFailure, WorkflowFailedError, WorkflowNotFoundError } from "@temporalio/client";
+import { CoppiceError } from "../core/errors.js";
+import type { WorkflowResult } from "../core/progress.js";
+import type { Result } from "../core/result.js";
+import { seal } from "../infra/store/seal.js";
+import { type Backend, isTemporalAway, notFound } from "./backend.js";
+
+const POLL_MS = 500;
+
+/** Waits, through any outage of Temporal, until the workflow has closed or turns out not to exist. */
+export async function workflowClosed<T>(
+  backend: Backend,
+  id: string,
+  signal?: AbortSignal,
+): Promise<{ value?: T; rejection?: string }> {
+  const wait = (): Promise<T> => backend.temporal.workflow.getHandle(id).result();
+  for (;;) {
+    try {
+      return { value: await (signal ? backend.temporal.withAbortSignal(signal, wait) : wait()) };
+    } catch (error) {
+      signal?.throwIfAborted();
+      if (error instanceof WorkflowNotFoundError) return {};
+      if (error instanceof WorkflowFailedError) {
+        const { cause } = error;
+        const rejected = cause instanceof ApplicationFailure && cause.type === "invalid_request";
+        return rejected ? { rejection: cause.message } : {};
+      }
+      if (!isTemporalAway(error)) throw error;
+      await backend.pause(POLL_MS, signal);
+    }
+  }
+}
+
+/** How run `run` of a session, or a later one, ended. The log has the last word. */
+export async function outcomeOf(
+  backend: Backend,
+  id: string,
+  run: number,
+  signal?: AbortSignal,
+): Promise<Result> {
+  for (;;) {
+    const { value, rejection } = await workflowClosed<WorkflowResult>(backend, id, signal);
+    if (value && !value.abridged) return value;
+    const last = (await backend.store.logs.pageAt(id)).at(-1);
+    if (last?.type === "ended" && last.run >= run) return last.result;
+    if (!last || last.type === "ended") {
+      if (rejection) throw new CoppiceError("invalid_request", rejection);
+      if (last) return last.result;
+      throw notFound(id);
+    }
+    const sealed = await seal(backend, id);
+    if (sealed) return sealed;
+    await backend.pause(POLL_MS, signal);
+  }
+}

@@ -1,0 +1,80 @@
+import { randomUUID } from "node:crypto";
+import type { Draft, Event } from "../../core/events.js";
+import { fold } from "../../core/fold.js";
+import type { SessionState } from "../../core/state.js";
+import { headerOf } from "../../core/summary.js";
+import type { Store } from "./store.js";
+
+/** How long an event waits for company, so that a reply and its quick reads share one write. */
+const LINGER_MS = 5;
+
+/** Another writer got there first. This one writes nothing more. */
+export class LogConflict extends Error {
+  override readonly name = "LogConflict";
+}
+
+export type OnCommit = (events: readonly Event[], state: SessionState) => void;
+
+/**
+ * One attempt's pen. `append` folds at once and queues the write; whatever spends money or acts on
+ * the world awaits `flush` first. Each write is conditional on its position in the log.
+ */
+export class LogWriter {
+  readonly #token = randomUUID();
+  #state: SessionState | undefined;
+  #queued: Event[] = [];
+  #writing: Promise<void> = Promise.resolve();
+  #timer: NodeJS.Timeout | undefined;
+  #publishedSeq = -1;
+
+  constructor(
+    private readonly store: Store,
+    readonly sessionId: string,
+    state: SessionState | undefined,
+    private readonly onCommit?: OnCommit,
+  ) {
+    this.#state = state;
+  }
+
+  get state(): SessionState {
+    if (!this.#state) throw new Error(`The log of ${this.sessionId} has not begun`);
+    return this.#state;
+  }
+
+  /** The events of one call are stored together or not at all. */
+  append(drafts: readonly Draft[]): void {
+    const at = new Date().toISOString();
+    for (const draft of drafts) {
+      const event = { seq: this.#state?.seq ?? 0, at, ...draft } as Event;
+      this.#state = fold([event], this.#state);
+      this.#queued.push(event);
+    }
+    // A failed write fails every later flush too, so the next awaited one reports it.
+    this.#timer ??= setTimeout(() => this.flush().catch(() => {}), LINGER_MS);
+  }
+
+  flush(): Promise<void> {
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+    this.#writing = this.#writing.then(() => this.#write());
+    return this.#writing;
+  }
+
+  async #write(): Promise<void> {
+    const events = this.#queued.splice(0);
+    if (events.length === 0) return;
+    if (!(await this.store.logs.append(this.sessionId, events, this.#token))) {
+      throw new LogConflict(`Another writer has taken over the log of ${this.sessionId}`);
+    }
+    this.onCommit?.(events, this.state);
+  }
+
+  /** Flushes, then brings the header up to the log. */
+  async publish(): Promise<void> {
+    if (this.state.seq === this.#publishedSeq) return this.flush();
+    const header = headerOf(this.state);
+    await this.flush();
+    await this.store.headers.put(header);
+    this.#publishedSeq = Math.max(this.#publishedSeq, header.seq);
+  }
+}
