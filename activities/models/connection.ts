@@ -1,7 +1,9 @@
 import type { LanguageModelV3 } from "@ai-sdk/provider";
+import { LRUCache } from "lru-cache";
 import { messageOf } from "../../core/errors.js";
 import { SetupError } from "./failure.js";
 import { AWS_KEYS, type Env, firstSet, type Provider } from "./providers.js";
+import { exchangeFetch } from "./transport.js";
 
 /** A provider's address and credentials, with its SDK loaded. */
 export interface Connection {
@@ -9,7 +11,7 @@ export interface Connection {
   origin: string;
   /** What to strike out of the provider's error messages. */
   secrets: Set<string>;
-  model(name: string, fetch: typeof globalThis.fetch): Promise<LanguageModelV3>;
+  model(name: string): Promise<LanguageModelV3>;
 }
 
 /** The SDKs fall back on `process.env` for whatever is left out, so everything is passed. */
@@ -24,40 +26,38 @@ export async function connect(provider: Provider, env: Env): Promise<Connection>
         `http(s)://. Correct it, or set providers.${provider.name}.base_url.`,
     );
   }
-  const settings = { baseURL, apiKey: key ?? "" };
-  const using = (model: Connection["model"]) => ({
-    origin: new URL(baseURL).origin,
-    secrets,
-    model,
-  });
+  const settings = { baseURL, apiKey: key ?? "", fetch: exchangeFetch };
+  const base = { origin: new URL(baseURL).origin, secrets };
+  // A model object builds and holds its own schemas, which is too dear to do for each call.
+  const keeping = (create: (name: string) => LanguageModelV3): Connection => {
+    const models = new LRUCache<string, LanguageModelV3>({
+      max: 100,
+      memoMethod: (name) => create(name),
+    });
+    return { ...base, model: async (name) => models.memo(name) };
+  };
   switch (provider.type) {
-    case "anthropic": {
-      const { createAnthropic } = await import("@ai-sdk/anthropic");
-      return using(async (name, fetch) => createAnthropic({ ...settings, fetch })(name));
-    }
-    case "openai": {
-      const { createOpenAI } = await import("@ai-sdk/openai");
-      return using(async (name, fetch) => createOpenAI({ ...settings, fetch }).responses(name));
-    }
-    case "google": {
-      const { createGoogleGenerativeAI } = await import("@ai-sdk/google");
-      return using(async (name, fetch) => createGoogleGenerativeAI({ ...settings, fetch })(name));
-    }
+    case "anthropic":
+      return keeping((await import("@ai-sdk/anthropic")).createAnthropic(settings));
+    case "openai":
+      return keeping((await import("@ai-sdk/openai")).createOpenAI(settings).responses);
+    case "google":
+      return keeping((await import("@ai-sdk/google")).createGoogleGenerativeAI(settings));
     case "openai-compatible": {
       const { createOpenAICompatible } = await import("@ai-sdk/openai-compatible");
-      return using(async (name, fetch) =>
-        createOpenAICompatible({ ...settings, fetch, name: "compatible", includeUsage: true })(
-          name,
-        ),
+      return keeping(
+        createOpenAICompatible({ ...settings, name: "compatible", includeUsage: true }),
       );
     }
     case "bedrock": {
       const { createAmazonBedrock } = await import("@ai-sdk/amazon-bedrock");
-      const credentials = key ? undefined : await awsCredentials(env, secrets);
-      const region = credentials && regionOf(provider, env);
-      return using(async (name, fetch) =>
-        createAmazonBedrock({ ...settings, ...(await credentials?.()), region, fetch })(name),
-      );
+      if (key) return keeping(createAmazonBedrock(settings));
+      const region = regionOf(provider, env);
+      const credentials = await awsCredentials(env, secrets);
+      // Credentials expire, so each call asks for the current ones.
+      const model = async (name: string) =>
+        createAmazonBedrock({ ...settings, ...(await credentials()), region })(name);
+      return { ...base, model };
     }
   }
 }

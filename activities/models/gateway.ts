@@ -61,11 +61,12 @@ async function send(
 
   async function stream(): Promise<void> {
     checkLimit(request.max_output_tokens);
-    const languageModel = await connection.model(model, exchange.fetch);
+    const languageModel = await connection.model(model);
     const result = await languageModel.doStream({
       ...toPrompt(provider, model, request),
       ...(await tune(provider, model, request)),
       temperature: request.settings.temperature,
+      abortSignal: exchange.ticket,
       includeRawChunks: provider.type === "anthropic" || provider.type === "bedrock",
     });
     for await (const part of result.stream) builder.add(part);

@@ -11,11 +11,22 @@ const dispatcher = new Agent({
     }),
 });
 
+const exchanges = new WeakMap<AbortSignal, Exchange>();
+
+/** The SDKs' `fetch`. It finds a call's exchange by its ticket, so that calls can share a model. */
+export const exchangeFetch: typeof fetch = async (url, init) => {
+  const exchange = init?.signal && exchanges.get(init.signal);
+  if (!exchange) throw new Error("A model request was made outside an exchange.");
+  return exchange.send(String(url), init);
+};
+
 /**
  * One HTTP exchange, and what became of it. Whether a call can have been billed is judged from
  * this record, since the AI SDK gives invented statuses to errors that come after an HTTP 200.
  */
 export class Exchange {
+  /** Given to the SDK as its abort signal, the one value that it hands on to `fetch` untouched. */
+  readonly ticket: AbortSignal = new AbortController().signal;
   /** Whether the request may have reached the provider. */
   sent = false;
   status?: number;
@@ -28,21 +39,23 @@ export class Exchange {
   constructor(
     readonly stallTimeoutS: number,
     private readonly signal: AbortSignal,
-  ) {}
+  ) {
+    exchanges.set(this.ticket, this);
+  }
 
   get stalled(): boolean {
     return /^UND_ERR_(HEADERS|BODY)_TIMEOUT$/.test(this.fault?.code ?? "");
   }
 
   /** Unlike the global fetch, it follows no redirect and has no time limit but the stall's. */
-  readonly fetch: typeof fetch = async (url, init) => {
+  async send(url: string, init: RequestInit): Promise<Response> {
     this.signal.throwIfAborted();
-    const bytes = Buffer.from(init?.body as string);
-    const headers = Object.fromEntries(new Headers(init?.headers));
+    const bytes = Buffer.from(init.body as string);
+    const headers = Object.fromEntries(new Headers(init.headers));
     const timeout = Math.ceil(this.stallTimeoutS * 1000);
     this.sent = true;
     try {
-      const response = await request(String(url), {
+      const response = await request(url, {
         dispatcher,
         method: "POST",
         headers: { ...headers, "content-length": String(bytes.length) },
@@ -62,7 +75,7 @@ export class Exchange {
       if (failedConnections.has(this.fault)) this.sent = false;
       throw error;
     }
-  };
+  }
 
   /** Hangs up, if the provider is still sending. */
   close(): void {

@@ -36,7 +36,9 @@ export async function tune(
     }
     case "bedrock": {
       const stated = own.reasoningConfig as Thinking | undefined;
-      if (!model.includes("anthropic") && stated?.budgetTokens === undefined) {
+      // An application profile hides its model, and the SDK takes a budget as the sign of Claude.
+      const isProfile = model.includes(":application-inference-profile/");
+      if (!(model.includes("anthropic") || (isProfile && stated?.budgetTokens))) {
         const reasoningConfig = { type: "enabled", maxReasoningEffort: levelOf(effort) };
         return tuned("bedrock", { ...(levelOf(effort) && { reasoningConfig }), ...own });
       }
@@ -91,7 +93,9 @@ async function claudeThinking(
   if (thinking.type === "disabled") return { thinking };
   if (thinking.type !== "enabled") return { thinking, level: levelOf(effort) };
   const { getModelCapabilities } = await import("@ai-sdk/anthropic/internal");
-  if (getModelCapabilities(model).rejectsBudgetThinking) {
+  const { rejectsBudgetThinking, rejectsSamplingParameters } = getModelCapabilities(model);
+  // The generation that gave up temperature is the one that moved to adaptive thinking.
+  if (rejectsBudgetThinking || rejectsSamplingParameters) {
     return { thinking: { ...thinking, type: "adaptive" }, level: levelOf(effort) };
   }
   const budget = within(Math.max(budgetTokens, MIN_CLAUDE_BUDGET), limit);
