@@ -4,7 +4,7 @@ import { relative, resolve } from "node:path";
 import { LRUCache } from "lru-cache";
 import picomatch from "picomatch";
 import { holdsPrivateKey, isSecretFile, isSecretFolder, KEY_HEAD_BYTES } from "./names.js";
-import { destinationOf, explain, isWithin, isWithinAnyCase, refuse } from "./paths.js";
+import { destinationOf, explain, folded, isWithin, refuse } from "./paths.js";
 import type { Scope } from "./settings.js";
 
 export interface OpenFile {
@@ -49,7 +49,7 @@ export class Access {
     if (!isWithin(this.workspace, path)) {
       return "leads outside the workspace. Use a path inside it, relative to its root.";
     }
-    if (this.hidden.some((folder) => isWithinAnyCase(folder, path))) {
+    if (this.hidden.some((folder) => isWithin(folded(folder), folded(path)))) {
       return "is in Coppice's own data folder, which no tool can use.";
     }
     const name = this.relative(path);

@@ -16,9 +16,9 @@ export function isWithin(folder: string, path: string): boolean {
   return path === folder || path.startsWith(folder.endsWith("/") ? folder : `${folder}/`);
 }
 
-export function isWithinAnyCase(folder: string, path: string): boolean {
-  const fold = (text: string): string => text.normalize("NFC").toLowerCase();
-  return isWithin(fold(folder), fold(path));
+/** For comparing paths as a file system that ignores case would. */
+export function folded(path: string): string {
+  return path.normalize("NFC").toLowerCase();
 }
 
 /** Like realpath, for a path that need not exist: a dangling link gives where it would lead. */

@@ -1,8 +1,8 @@
 import { readdirSync, readFileSync, statSync } from "node:fs";
-import { join, relative, resolve } from "node:path";
+import { dirname, join, relative, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { isProtectedName } from "./names.js";
-import { destinationOf, isWithin, isWithinAnyCase } from "./paths.js";
+import { destinationOf, folded, isWithin } from "./paths.js";
 import type { Scope } from "./settings.js";
 
 /** Protected by name, and listed here because each may be a link to somewhere that is not. */
@@ -13,7 +13,7 @@ const OWN_CODE = resolve(fileURLToPath(import.meta.url), "../../..");
 /** What no tool may change in one workspace. It is plain data, so that it can cross processes. */
 export interface Protection {
   workspace: string;
-  /** Absolute paths, both as configured and as resolved. */
+  /** Absolute paths, both as configured and as resolved, with their case folded. */
   roots: string[];
 }
 
@@ -24,24 +24,36 @@ export function protectionOf(scope: Scope): Protection {
   const usual = (names: string[]): string[] => names.map((name) => resolve(workspace, name));
   const folders = [...usual([...USUAL_FOLDERS, ...hooksPaths(workspace)]), ...protected_paths];
   const named = [...usual(USUAL), ...hidden_paths, ...folders, ...folders.flatMap(linksIn)];
-  // Threads and commands start from these files, outside any sandbox.
-  if (OWN_CODE !== workspace && isWithin(workspace, OWN_CODE)) named.push(OWN_CODE);
+  named.push(...ownCodeIn(workspace));
   const roots = new Set(named.flatMap((path) => [resolve(path), destinationOf(path)]));
-  return { workspace, roots: [...roots] };
+  return { workspace, roots: [...roots].map(folded) };
 }
 
 export function isProtected({ workspace, roots }: Protection, path: string): boolean {
-  return (
-    isProtectedName(relative(workspace, path)) || roots.some((root) => isWithinAnyCase(root, path))
-  );
+  const key = folded(path);
+  return isProtectedName(relative(workspace, path)) || roots.some((root) => isWithin(root, key));
 }
 
 /** Whether a link or a file at this path would decide what a protected path leads to. */
 export function steersProtected({ workspace, roots }: Protection, path: string): boolean {
+  const key = folded(path);
   return (
     /(^|\/)\.(git|claude)$/i.test(relative(workspace, path)) ||
-    roots.some((root) => isWithinAnyCase(path, root))
+    roots.some((root) => isWithin(key, root))
   );
+}
+
+/** Threads and supervisors load Coppice and its libraries afresh, outside any sandbox. */
+function ownCodeIn(workspace: string): string[] {
+  const paths = OWN_CODE !== workspace && isWithin(workspace, OWN_CODE) ? [OWN_CODE] : [];
+  for (
+    let folder = OWN_CODE;
+    isWithin(workspace, folder) && folder !== "/";
+    folder = dirname(folder)
+  ) {
+    paths.push(join(folder, "node_modules"));
+  }
+  return paths;
 }
 
 function hooksPaths(workspace: string): string[] {

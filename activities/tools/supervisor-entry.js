@@ -4,6 +4,7 @@ const stopped = new AbortController();
 for (const event of ["disconnect", "SIGTERM", "SIGINT", "SIGHUP"]) {
   process.on(event, () => stopped.abort());
 }
+if (!process.connected) stopped.abort();
 
 process.once("message", async (order) => {
   const { supervise } = await loadModule("supervisor");

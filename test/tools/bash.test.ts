@@ -121,6 +121,21 @@ describe.runIf(process.platform === "linux")("in the sandbox", () => {
     ).toEqual(["made\n"]);
   });
 
+  test("a secret stays hidden after an attempt to move it, its folder or a link to it", async () => {
+    const { call } = workspace({
+      ".docker/config.json": "token-1234",
+      ".env": { link: "conf/vars" },
+      "conf/vars": "token-1234",
+    });
+    await call("bash", {
+      command:
+        "mv .docker/config.json a; mv .docker b; ln .docker/config.json c; cp .env d; mv conf e",
+    });
+    const output = await call("bash", { command: "cat a b/* c d e/* .env" });
+    expect(output).toContain(".env: Permission denied");
+    expect(output).not.toContain("token-1234");
+  });
+
   test("a command does not take a config made by one that overlaps it for the user's", async () => {
     const { call, at } = workspace();
     const until = (test: string) => `until [ ${test} ]; do sleep 0.02; done`;

@@ -1,5 +1,6 @@
-import { existsSync, readdirSync } from "node:fs";
+import { existsSync, readdirSync, realpathSync } from "node:fs";
 import { describe, expect, test } from "vitest";
+import { isProtected, protectionOf } from "../../activities/tools/protection.js";
 import { workspace } from "./workspace.js";
 
 const SHELLS = process.platform === "linux" ? ["shell_safe", "bash"] : ["shell_safe"];
@@ -150,6 +151,17 @@ describe("the file tools", () => {
     ]) {
       expect(await call("write_file", { path, content: "x" })).toContain("Wrote");
     }
+  });
+
+  test("treat the libraries that the worker runs on as protected, when they are in the workspace", () => {
+    const { settings, root, at } = workspace();
+    const checkout = realpathSync(new URL("../..", import.meta.url));
+    const own = protectionOf({ settings, workspace: checkout });
+    expect(isProtected(own, `${checkout}/node_modules/zod/index.js`)).toBe(true);
+    expect(isProtected(own, `${checkout}/README.md`)).toBe(false);
+    expect(isProtected(protectionOf({ settings, workspace: root }), at("node_modules/a.js"))).toBe(
+      false,
+    );
   });
 
   test("do not write through a dangling link or a linked folder that leads outside", async () => {
