@@ -85,7 +85,7 @@ test("the fingerprint follows the config and the keys, and not the rest of the e
   const changed = [
     of({}),
     of({}, { fingerprint: "b" }),
-    ...["LOCAL_KEY", "ANTHROPIC_API_KEY", "AWS_PROFILE", "OPENAI_BASE_URL"].flatMap((name) => [
+    ...["LOCAL_KEY", "ANTHROPIC_API_KEY", "AWS_PROFILE", "BEDROCK_BASE_URL"].flatMap((name) => [
       of({ [name]: "1" }),
       of({ [name]: "2" }),
     ]),
