@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { defineTool, type Tool } from "../../core/tool.js";
-import type { ToolSettings } from "./settings.js";
+import { defineTool, type Tool, type ToolContext } from "../../core/tool.js";
+import type { Scope, ToolSettings } from "./settings.js";
 import { onThread } from "./threads.js";
 
 const Pattern = z.string().min(1).max(4096);
@@ -30,36 +30,27 @@ export type GrepInput = z.infer<typeof GrepInput>;
 
 export function searchTools(settings: ToolSettings): Tool[] {
   const reads = { category: "read", idempotent: true } as const;
+  const argsOf = <Input>(
+    input: Input,
+    { workspace, max_result_bytes }: ToolContext,
+  ): [Scope, Input & { max_result_bytes: number }] => [
+    { settings, workspace },
+    { ...input, max_result_bytes },
+  ];
   return [
     defineTool({
       ...reads,
       name: "glob",
       description: "Lists the workspace's files that match a glob, sorted by path.",
       input: GlobInput,
-      run: (input, { workspace, max_result_bytes, signal }) =>
-        onThread(
-          "glob",
-          [
-            { settings, workspace },
-            { ...input, max_result_bytes },
-          ],
-          signal,
-        ),
+      run: (input, context) => onThread("glob", argsOf(input, context), context.signal),
     }),
     defineTool({
       ...reads,
       name: "grep",
       description: "Searches the workspace's text files, and gives each match as path:line:text.",
       input: GrepInput,
-      run: (input, { workspace, max_result_bytes, signal }) =>
-        onThread(
-          "grep",
-          [
-            { settings, workspace },
-            { ...input, max_result_bytes },
-          ],
-          signal,
-        ),
+      run: (input, context) => onThread("grep", argsOf(input, context), context.signal),
     }),
     defineTool({
       ...reads,
@@ -67,15 +58,7 @@ export function searchTools(settings: ToolSettings): Tool[] {
       description:
         "Surveys the workspace or one folder: its layout, its kinds of file and what to read first.",
       input: z.strictObject({ path: Start.describe("Default: the whole workspace.") }),
-      run: ({ path }, { workspace, max_result_bytes, signal }) =>
-        onThread(
-          "survey",
-          [
-            { settings, workspace },
-            { path, max_result_bytes },
-          ],
-          signal,
-        ),
+      run: (input, context) => onThread("survey", argsOf(input, context), context.signal),
     }),
   ];
 }
