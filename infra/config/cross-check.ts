@@ -1,0 +1,98 @@
+import type { Config, Profile } from "../../core/config.js";
+import { messageOf } from "../../core/errors.js";
+import { INLINE, matches } from "../../core/policy.js";
+import type { JsonSchema } from "../../core/tool.js";
+import type { Fault, Path } from "./faults.js";
+import { mcpServerFaults } from "./mcp-servers.js";
+import { suggest } from "./nearest.js";
+import { variablesIn } from "./variables.js";
+
+const BUILT_IN_PROVIDERS = ["anthropic", "openai", "google", "bedrock"];
+
+/** A fault unless `pattern` matches one of `names`. */
+export function mustName(path: Path, what: string, pattern: string, names: string[]): Fault[] {
+  if (names.some((name) => matches(pattern, name))) return [];
+  return [{ path, message: `unknown ${what} "${pattern}". ${suggest(pattern, names)}` }];
+}
+
+function* providerFaults({ providers }: Config): Generator<Fault> {
+  for (const [name, { type, base_url }] of Object.entries(providers)) {
+    const path = ["providers", name];
+    if (!type && !BUILT_IN_PROVIDERS.includes(name)) {
+      yield { path, message: "give it a type, such as openai-compatible" };
+    }
+    if (type === "openai-compatible" && !base_url) {
+      yield { path, message: "give it a base_url, such as http://127.0.0.1:11434/v1" };
+    }
+    if (variablesIn(base_url).length > 0) {
+      yield { path: [...path, "base_url"], message: "variables are not expanded here" };
+    }
+  }
+}
+
+function modelFaults(path: Path, model: string, config: Config): Fault[] {
+  const [provider = "", ...rest] = model.split("/");
+  if (rest.join("/") === "") {
+    const aliases = Object.keys(config.models);
+    const hint = aliases.length > 0 ? ` ${suggest(model, aliases)}` : "";
+    const message = `"${model}" is neither provider/model nor an alias under models.${hint}`;
+    return [{ path, message }];
+  }
+  const providers = new Set([...Object.keys(config.providers), ...BUILT_IN_PROVIDERS]);
+  return mustName(path, "provider", provider, [...providers]);
+}
+
+function* profileFaults(name: string, profile: Profile, config: Config): Generator<Fault> {
+  const path = ["profiles", name];
+  if (name === INLINE) yield { path, message: "this name is kept for inline agents. Rename it" };
+  for (const model of [profile.model ?? []].flat()) {
+    if (!Object.hasOwn(config.models, model)) yield* modelFaults([...path, "model"], model, config);
+  }
+  for (const [index, child] of (profile.spawns ?? []).entries()) {
+    const kinds = [...Object.keys(config.profiles), INLINE];
+    yield* mustName([...path, "spawns", index], "profile", child, kinds);
+  }
+  const ceiling = config.budget.max_cost_usd;
+  if (ceiling !== undefined && (profile.max_cost_usd ?? 0) > ceiling) {
+    const message = `above budget.max_cost_usd (${ceiling}). Lower it, or raise the budget`;
+    yield { path: [...path, "max_cost_usd"], message };
+  }
+}
+
+async function outputSchemaFaults(path: Path, schema: JsonSchema): Promise<Fault[]> {
+  const { Ajv2020 } = await import("ajv/dist/2020.js");
+  const { Ajv } = await import("ajv");
+  const Dialect = String(schema.$schema).includes("2020") ? Ajv2020 : Ajv;
+  try {
+    new Dialect({ strict: false, logger: false }).compile(schema);
+    return [];
+  } catch (error) {
+    return [{ path, message: `not a valid JSON Schema: ${messageOf(error)}` }];
+  }
+}
+
+/** Faults between keys. `written` is the file alone, and `merged` all that it may refer to. */
+export async function crossCheck(written: Config, merged: Config): Promise<Fault[]> {
+  const faults = [...providerFaults(written)];
+  for (const [alias, { id }] of Object.entries(written.models)) {
+    faults.push(...modelFaults(["models", alias, "id"], id, merged));
+  }
+  for (const [name, server] of Object.entries(written.mcp_servers)) {
+    for (const { path, message } of mcpServerFaults(name, server)) {
+      faults.push({ path: ["mcp_servers", name, ...path], message });
+    }
+  }
+  // A misspelt deny would otherwise protect nothing, silently.
+  for (const [index, { agent }] of written.policy.entries()) {
+    if (agent === undefined || agent.includes("*")) continue;
+    const kinds = [...Object.keys(merged.profiles), INLINE];
+    faults.push(...mustName(["policy", index, "agent"], "profile", agent, kinds));
+  }
+  for (const [name, profile] of Object.entries(written.profiles)) {
+    faults.push(...profileFaults(name, profile, merged));
+    if (!profile.output_schema) continue;
+    const path = ["profiles", name, "output_schema"];
+    faults.push(...(await outputSchemaFaults(path, profile.output_schema)));
+  }
+  return faults;
+}

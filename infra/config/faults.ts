@@ -1,0 +1,51 @@
+import { isMap, isNode, isScalar, isSeq, LineCounter, parseDocument } from "yaml";
+import { CoppiceError } from "../../core/errors.js";
+
+export type Path = readonly PropertyKey[];
+
+/** Something wrong in a file: at a key's path, or at a line when the syntax is at fault. */
+export interface Fault {
+  path: Path;
+  message: string;
+  line?: number;
+}
+
+const MAX_SHOWN = 50;
+
+/** Finds the line of a path, or of as much of it as the text holds. */
+function lineFinder(text: string): (path: Path) => number {
+  const lineCounter = new LineCounter();
+  const { contents } = parseDocument(text, { lineCounter });
+  return (path) => {
+    let node: unknown = contents;
+    let offset = 0;
+    for (const step of path) {
+      const pair = isMap(node)
+        ? node.items.find(({ key }) => isScalar(key) && String(key.value) === step)
+        : undefined;
+      node = isSeq(node) ? node.items[Number(step)] : pair?.value;
+      const marker = pair?.key ?? node;
+      if (!isNode(marker)) break;
+      offset = marker.range?.[0] ?? offset;
+    }
+    return Math.max(1, lineCounter.linePos(offset).line);
+  };
+}
+
+export function describeFault({ path, message }: Fault): string {
+  const keys = path.map((step) => (typeof step === "number" ? `[${step}]` : `.${String(step)}`));
+  return path.length > 0 ? `${keys.join("").replace(/^\./, "")}: ${message}` : message;
+}
+
+/** One error for all of a file's faults, each as `file:line: path: message`. */
+export function configError(file: string, text: string, faults: Fault[]): CoppiceError {
+  const lineOf = lineFinder(text);
+  const lines = faults
+    .map((fault) => ({ fault, line: fault.line ?? lineOf(fault.path) }))
+    .sort((a, b) => a.line - b.line)
+    .slice(0, MAX_SHOWN)
+    .map(({ fault, line }) => `${file}:${line}: ${describeFault(fault)}`);
+  if (faults.length > MAX_SHOWN) lines.push(`and ${faults.length - MAX_SHOWN} more`);
+  const heading = lines.length > 1 ? [`The config has ${faults.length} faults.`] : [];
+  return new CoppiceError("invalid_config", [...heading, ...lines].join("\n  "));
+}

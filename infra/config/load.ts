@@ -1,0 +1,132 @@
+import { existsSync } from "node:fs";
+import { dirname, join, relative, resolve } from "node:path";
+import type { Config } from "../../core/config.js";
+import { CoppiceError, messageOf } from "../../core/errors.js";
+import { readAgentFiles } from "./agent-files.js";
+import { builtInProfiles } from "./built-in-profiles.js";
+import { crossCheck } from "./cross-check.js";
+import { configError, type Fault } from "./faults.js";
+import { readMcpJson } from "./mcp-servers.js";
+import { parseConfig } from "./parse.js";
+import { addPluginFiles, pluginPath } from "./plugin-files.js";
+import { isFile, Sources } from "./sources.js";
+import { variablesIn } from "./variables.js";
+
+export const CONFIG_NAME = "coppice.yaml";
+
+export interface LoadedConfig {
+  /** With built-in profiles, agent files and .mcp.json merged in. Variables stay unexpanded. */
+  config: Config;
+  path: string | undefined;
+  /** The config's folder, else the working directory. */
+  dir: string;
+  /** Absolute, and not all existing: the config, agent folders, .mcp.json and plugins. */
+  protected_paths: string[];
+  /** Whatever was ignored. */
+  warnings: string[];
+  /** Changes when the config, an agent file, .mcp.json or a plugin file does. */
+  fingerprint: string;
+  /** The variables that the config names, by `api_key_env` or `${VAR}`. */
+  env_names: string[];
+}
+
+function findUpward(name: string, folder: string): string | undefined {
+  const path = join(folder, name);
+  if (existsSync(path)) return path;
+  return dirname(folder) === folder ? undefined : findUpward(name, dirname(folder));
+}
+
+export function findConfig(cwd: string): string | undefined {
+  return findUpward(CONFIG_NAME, resolve(cwd));
+}
+
+function locate(named: string | undefined, cwd: string): string | undefined {
+  if (named !== undefined) return resolve(cwd, named);
+  const found = findConfig(cwd);
+  // Running on without it would drop its budget and policy, silently.
+  const misnamed = found ? undefined : findUpward("coppice.yml", cwd);
+  if (!misnamed) return found;
+  throw new CoppiceError("invalid_config", `Rename ${misnamed} to ${CONFIG_NAME}.`);
+}
+
+function readConfigText(path: string, sources: Sources): string {
+  try {
+    return sources.text(path);
+  } catch (error) {
+    const why = existsSync(path) ? messageOf(error) : "there is no such file";
+    throw new CoppiceError("invalid_config", `Cannot read the config ${path}: ${why}.`);
+  }
+}
+
+function* missingFiles(config: Config, dir: string, sources: Sources): Generator<Fault> {
+  for (const [index, entry] of config.agent_dirs.entries()) {
+    const folder = resolve(dir, entry);
+    if (!existsSync(folder)) yield { path: ["agent_dirs", index], message: `no folder ${folder}` };
+  }
+  for (const [index, entry] of config.plugins.entries()) {
+    const file = pluginPath(entry, dir);
+    try {
+      if (file && !isFile(file)) throw new Error("there is no such file");
+      if (file) addPluginFiles(file, sources);
+    } catch (error) {
+      yield { path: ["plugins", index], message: `cannot read ${file}: ${messageOf(error)}` };
+    }
+  }
+}
+
+/** Throws one `invalid_config` that lists every fault by file and line. Runs no plugin or server. */
+export async function loadConfig(options: { path?: string; cwd: string }): Promise<LoadedConfig> {
+  const cwd = resolve(options.cwd);
+  const path = locate(options.path, cwd);
+  const dir = path ? dirname(path) : cwd;
+  const file = path ?? join(dir, CONFIG_NAME);
+  const sources = new Sources();
+  const text = path ? readConfigText(path, sources) : "";
+  const { config: written, faults } = parseConfig(text);
+  if (!written) throw configError(file, text, faults);
+
+  const warnings: string[] = [];
+  const warnOf = (source: string) => (warning: string) => {
+    warnings.push(`${relative(dir, source)}: ${warning}`);
+  };
+  const mcpJson = join(dir, ".mcp.json");
+  const shared = readMcpJson(mcpJson, sources, warnOf(mcpJson));
+  for (const name of Object.keys(written.mcp_servers)) {
+    if (shared.has(name)) warnOf(mcpJson)(`server "${name}": skipped: the config defines it too`);
+  }
+  const folders = [".claude/agents", ...written.agent_dirs].map((entry) => resolve(dir, entry));
+  const agents = readAgentFiles(folders.filter(existsSync), written, sources, warnOf);
+  const config: Config = {
+    ...written,
+    mcp_servers: { ...Object.fromEntries(shared), ...written.mcp_servers },
+    profiles: { ...builtInProfiles(written.profiles), ...written.profiles, ...agents },
+  };
+  for (const [name, profile] of Object.entries(agents)) {
+    profile.spawns &&= profile.spawns.filter((child) => {
+      const known = Object.hasOwn(config.profiles, child);
+      if (!known) warnings.push(`agent ${name}: ignored "${child}", which is not a profile`);
+      return known;
+    });
+  }
+
+  // An entry that lost a misspelt key would only be faulted again for lacking it.
+  const entryOf = ({ path }: Fault): string => path.slice(0, 2).join("\0");
+  const damaged = new Set(faults.map(entryOf));
+  const further = [...(await crossCheck(written, config)), ...missingFiles(written, dir, sources)];
+  faults.push(...further.filter((fault) => fault.path.length > 2 || !damaged.has(entryOf(fault))));
+  if (faults.length > 0) throw configError(file, text, faults);
+
+  const packages = written.plugins
+    .filter((entry) => !pluginPath(entry, dir))
+    .map((entry) => join(dir, "node_modules", entry));
+  const keys = Object.values(config.providers).flatMap(({ api_key_env }) => api_key_env ?? []);
+  return {
+    config,
+    path,
+    dir,
+    protected_paths: [...new Set([file, mcpJson, ...folders, ...packages, ...sources.paths])],
+    warnings,
+    fingerprint: sources.fingerprint(),
+    env_names: [...new Set([...keys, ...variablesIn([config.mcp_servers, config.notify])])].sort(),
+  };
+}

@@ -1,0 +1,136 @@
+import { LineCounter, parseDocument, visit, type YAMLError } from "yaml";
+import { z } from "zod";
+import { Config } from "../../core/config.js";
+import { messageOf } from "../../core/errors.js";
+import type { Fault, Path } from "./faults.js";
+import { suggest } from "./nearest.js";
+
+const MAX_ALIASES = 10_000;
+const QUOTE_STAR = "A value that starts with * needs quotes.";
+const QUOTE_COLON = 'Check the indentation, and put quotes around text that holds ": ".';
+const SYNTAX_HINTS: Partial<Record<YAMLError["code"], string>> = {
+  BAD_ALIAS: QUOTE_STAR,
+  BLOCK_AS_IMPLICIT_KEY: QUOTE_COLON,
+  DUPLICATE_KEY: "This key is given twice: keep one.",
+  TAB_AS_INDENT: "Indent with spaces.",
+};
+const EXPECTED: Record<string, string> = {
+  array: "a list, such as [a, b]",
+  object: "keys and values",
+  record: "keys and values",
+  boolean: "true or false",
+  int: "a whole number",
+  number: "a plain number, such as 5 or 0.25",
+  string: "text (put it in quotes)",
+};
+
+function readYaml(text: string): { data?: unknown; faults: Fault[] } {
+  const lineCounter = new LineCounter();
+  const options = { lineCounter, merge: true, prettyErrors: false, logLevel: "error" } as const;
+  const document = parseDocument(text, options);
+  const faults: Fault[] = [];
+  const add = (offset: number, message: string): void => {
+    const { line } = lineCounter.linePos(offset);
+    if (!faults.some((fault) => fault.line === line)) faults.push({ path: [], line, message });
+  };
+  // Text copied from a web page: YAML would read these as part of a key, and so lose the nesting.
+  const oddIndent = /^ *\u00a0[\u00a0 ]*[\w-]+[: ]/m.exec(text);
+  for (const { code, message, pos } of [...document.errors, ...document.warnings]) {
+    const what = code === "MULTIPLE_DOCS" ? "A config is one document: remove this ---" : message;
+    add(pos[0], `${what}. ${SYNTAX_HINTS[code] ?? ""}`.trim());
+  }
+  visit(document, {
+    Alias(_, alias) {
+      if (alias.resolve(document)) return;
+      add(alias.range?.[0] ?? 0, `No anchor is named "${alias.source}". ${QUOTE_STAR}`);
+    },
+    Pair(_, { key }) {
+      if (oddIndent && String(key).startsWith("\u00a0")) {
+        add(oddIndent.index, "This line is indented with no-break spaces. Use plain spaces.");
+      }
+    },
+  });
+  if (faults.length > 0) return { faults };
+  try {
+    // Through JSON, so that aliases become copies and a circular one is refused.
+    const data: unknown = document.toJS({ maxAliasCount: MAX_ALIASES }) ?? {};
+    return { data: JSON.parse(JSON.stringify(data, keepNonFinite)), faults };
+  } catch (error) {
+    return { faults: [{ path: [], message: messageOf(error) }] };
+  }
+}
+
+function keepNonFinite(_: string, value: unknown): unknown {
+  return typeof value === "number" && !Number.isFinite(value) ? String(value) : value;
+}
+
+function keysAt(schema: z.core.$ZodType | undefined, path: Path): string[] {
+  const [step, ...rest] = path;
+  if (schema instanceof z.ZodObject) {
+    return step === undefined
+      ? Object.keys(schema.shape)
+      : keysAt(schema.shape[String(step)], rest);
+  }
+  if (schema instanceof z.ZodRecord) return keysAt(schema.valueType, rest);
+  if (schema instanceof z.ZodArray) return keysAt(schema.element, rest);
+  const inner = schema?._zod.def;
+  return inner && "innerType" in inner ? keysAt(inner.innerType as z.ZodType, path) : [];
+}
+
+/** Never repeats a value, which could be a secret in the wrong place. */
+function explain(issue: z.core.$ZodIssue): string {
+  switch (issue.code) {
+    case "invalid_type":
+      if (issue.input === undefined) return "this key is required";
+      return `expected ${EXPECTED[issue.expected] ?? issue.expected}`;
+    case "invalid_value":
+      return `expected one of ${issue.values.join(", ")}`;
+    case "invalid_key":
+      return issue.issues[0]?.message ?? issue.message;
+    default:
+      return issue.message;
+  }
+}
+
+export function schemaFaults(schema: z.ZodType, data: unknown): Fault[] {
+  const issues = schema.safeParse(data, { reportInput: true }).error?.issues ?? [];
+  return issues.flatMap((issue) =>
+    issue.code === "unrecognized_keys"
+      ? issue.keys.map((key) => ({
+          path: [...issue.path, key],
+          message: `unknown key. ${suggest(key, keysAt(schema, issue.path))}`,
+        }))
+      : { path: issue.path, message: explain(issue) },
+  );
+}
+
+/** `undefined` removes the key. */
+function put(data: unknown, path: Path, value: unknown): void {
+  const parent = path.slice(0, -1).reduce((node, step) => Object(node)[step], data);
+  const key = path.at(-1) ?? "";
+  if (value === undefined) Reflect.deleteProperty(Object(parent), key);
+  else Reflect.set(Object(parent), key, value);
+}
+
+/** A section whose entries are all commented out is null to YAML, and empty to its writer. */
+function fillEmptySections(data: unknown): void {
+  for (const issue of Config.safeParse(data, { reportInput: true }).error?.issues ?? []) {
+    if (issue.code !== "invalid_type" || issue.input !== null) continue;
+    if (issue.expected === "array") put(data, issue.path, []);
+    if (issue.expected === "object" || issue.expected === "record") {
+      put(data, issue.path, issue.path.length === 2 ? {} : undefined);
+    }
+  }
+}
+
+/** Beside faults, `config` is what is left without the faulty keys, so that it can be checked too. */
+export function parseConfig(text: string): { config?: Config; faults: Fault[] } {
+  const { data, faults: syntax } = readYaml(text);
+  if (syntax.length > 0) return { faults: syntax };
+  fillEmptySections(data);
+  const faults = schemaFaults(Config, data);
+  // Without a whole section or entry, every mention of it would look like a further fault.
+  if (faults.some(({ path }) => path.length < 2)) return { faults };
+  for (const { path } of faults) put(data, path, undefined);
+  return { config: Config.safeParse(data).data, faults };
+}
