@@ -56,12 +56,12 @@ function flawOf({ finish, content }: Reply, lowered: boolean): Flaw | undefined 
 
 function accept(
   state: SessionState,
-  { content, usage }: Reply,
+  { content, usage, seq }: Reply,
   { model, bytes }: Reservation,
 ): void {
   const calls = content
     .filter((part) => part.type === "tool_call")
-    .map((part, index) => ({ index, part, rounds: 0 }));
+    .map((part, index) => ({ reply: seq, index, part, rounds: 0 }));
   state.turns.push({ notes: state.notes, content, calls });
   state.notes = [];
   state.quietTurns++;

@@ -28,7 +28,7 @@ export interface Cursor {
 export interface Advance extends Cursor {
   cancelled: boolean;
   /** Until the log exists. */
-  opening?: { input: SessionInput; parent_workflow_id?: string };
+  opening?: { input: SessionInput; parent?: { workflowId: string; runId: string } };
 }
 
 /** When to advance again: at once, when any child ends, or when all have. An answer always wakes it. */

@@ -8,6 +8,8 @@ import type { Result, Totals } from "./result.js";
 import type { SpawnSpec, ToolSpec } from "./tool.js";
 
 export interface Call {
+  /** The `seq` of the reply that made it, and its position there. */
+  reply: number;
   index: number;
   part: ToolCallPart;
   verdict?: Verdict;

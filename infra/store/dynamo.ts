@@ -25,9 +25,6 @@ export interface DynamoOptions {
   patienceMs?: number;
 }
 
-/** DynamoDB could not be used. Unlike other errors, this one says nothing about the session. */
-export class StoreError extends CoppiceError {}
-
 const BATCH_WRITE_LIMIT = 25;
 const THROTTLED = /Throttl|ThroughputExceeded|RequestLimitExceeded/;
 
@@ -80,7 +77,7 @@ export class Dynamo {
           ? "Create it with `coppice init --table`."
           : "Check the AWS settings and that DynamoDB is reachable.";
       const message = `Cannot use the table ${this.table}: ${messageOf(cause)}. ${fix}`;
-      throw new StoreError("unavailable", message, { cause });
+      throw new CoppiceError("unavailable", message, { cause });
     }
   }
 

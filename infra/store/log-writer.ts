@@ -13,6 +13,7 @@ export class LogConflict extends Error {
   override readonly name = "LogConflict";
 }
 
+/** Sees each append once it is stored. `state` may already be further on. It must not throw. */
 export type OnCommit = (events: readonly Event[], state: SessionState) => void;
 
 /**
@@ -43,6 +44,7 @@ export class LogWriter {
 
   /** The events of one call are stored together or not at all. */
   append(drafts: readonly Draft[]): void {
+    if (drafts.length === 0) return;
     const at = new Date().toISOString();
     for (const draft of drafts) {
       const event = { seq: this.#state?.seq ?? 0, at, ...draft } as Event;
@@ -67,6 +69,9 @@ export class LogWriter {
       throw new LogConflict(`Another writer has taken over the log of ${this.sessionId}`);
     }
     this.onCommit?.(events, this.state);
+    // A run is listed as soon as it has begun, without holding up its first call.
+    const opens = events[0]?.type === "started" || events[0]?.type === "resumed";
+    if (opens && !this.state.ended) this.publish().catch(() => {});
   }
 
   /** Flushes, then brings the header up to the log. */

@@ -1,0 +1,101 @@
+import type { Draft } from "../../core/events.js";
+import type { ModelError, ModelOutcome } from "../../core/model.js";
+import { formatUsd, settle, toUsd } from "../../core/money.js";
+import type { PlannedCall } from "../../core/reserve.js";
+import { retryDelayMs } from "../../core/retry.js";
+import { headOf } from "../../core/transcript.js";
+import { abortableUntil } from "./aborting.js";
+import type { Session } from "./session.js";
+
+const DRAFT_CHARACTERS = 4000;
+const FAILURE_BYTES = 2000;
+
+/** Reserves, sends one request and settles. This is the only place where a session spends. */
+export async function callModel(session: Session, call: PlannedCall, until: number): Promise<void> {
+  const { deps, log } = session;
+  // The queue comes before the reservation, so a call that is dropped while it waits costs nothing.
+  const leave = await abortableUntil(until, [session.signal, deps.draining], (signal) =>
+    deps.gateway.admit(call.model.id, signal).catch((error: unknown) => {
+      if (!signal.aborted) throw error;
+    }),
+  );
+  if (!leave) return;
+  try {
+    const draft = { seq: log.state.seq, text: "" };
+    log.append([call.reservation]);
+    await log.flush();
+    session.draft = draft;
+    await abortableUntil(until, [session.signal], async (signal) => {
+      const outcome = await send(session, call, signal, (delta) => {
+        draft.text = (draft.text + delta).slice(-DRAFT_CHARACTERS);
+      });
+      log.append(settlement(session, call, outcome, signal.aborted));
+    });
+  } finally {
+    session.draft = undefined;
+    leave();
+  }
+}
+
+function send(
+  { deps, log }: Session,
+  { model, messages, reservation }: PlannedCall,
+  signal: AbortSignal,
+  onText: (delta: string) => void,
+): Promise<ModelOutcome> {
+  const { context, terms } = log.state;
+  const { temperature, reasoning_effort, provider_options } = terms.profile;
+  const request = {
+    model: model.id,
+    system: context?.system ?? "",
+    tools: context?.tools ?? [],
+    messages,
+    tools_callable: reservation.purpose === "turn",
+    max_output_tokens: reservation.max_output_tokens,
+    settings: { temperature, reasoning_effort, provider_options },
+    cache_key: log.sessionId,
+  };
+  return deps.gateway.call(request, { signal, onText });
+}
+
+function settlement(
+  session: Session,
+  call: PlannedCall,
+  outcome: ModelOutcome,
+  aborted: boolean,
+): Draft[] {
+  const { model, reservation } = call;
+  const charge = { ...settle(model.price, reservation, outcome), usage: outcome.usage };
+  const settled: Draft<"call_replied" | "call_failed"> =
+    outcome.type === "reply"
+      ? { type: "call_replied", ...charge, content: outcome.content, finish: outcome.finish }
+      : {
+          type: "call_failed",
+          ...charge,
+          partial_text: outcome.partial_text,
+          ...(!aborted && failureOf(session, model.id, outcome)),
+        };
+  if (charge.cost_nano <= reservation.cost_nano) return [settled];
+
+  const [billed, reserved] = [charge, reservation].map(({ cost_nano }) =>
+    formatUsd(toUsd(cost_nano)),
+  );
+  const message = `${model.id} reported usage worth ${billed} for a call reserved at ${reserved}, so the session was stopped. Check that the server honours the output limit and adds no input of its own.`;
+  return [
+    { ...settled, overrun: true },
+    { type: "closing", status: "failed", failure: { class: "internal", message } },
+  ];
+}
+
+function failureOf(
+  { deps, log: { state } }: Session,
+  model: string,
+  { failure, transient, retry_after_ms }: ModelError,
+): Pick<Draft<"call_failed">, "failure" | "retry_at"> {
+  const earlier = state.trouble.failures.filter((failed) => failed.model === model).length;
+  const delay = retryDelayMs(state.terms.plan.retry, earlier, retry_after_ms, Math.random());
+  return {
+    failure: { ...failure, message: headOf(deps.redact(failure.message), FAILURE_BYTES) },
+    retry_at: transient ? Date.now() + delay : undefined,
+  };
+}

@@ -1,0 +1,67 @@
+import { CoppiceError } from "../../core/errors.js";
+import { schemaNotice } from "../../core/notices.js";
+import { judge, matchesAny } from "../../core/policy.js";
+import type { SessionState } from "../../core/state.js";
+import type { Tool } from "../../core/tool.js";
+import { abortableUntil, orAbandon } from "./aborting.js";
+import { OWN_TOOLS } from "./own-tools.js";
+import type { Session } from "./session.js";
+import { SPAWN_TOOLS } from "./spawn-tools.js";
+
+const SESSION_TOOLS = new Map([...OWN_TOOLS, ...SPAWN_TOOLS]);
+
+export async function toolNamed(session: Session, name: string): Promise<Tool> {
+  const tool = SESSION_TOOLS.get(name)?.(session) ?? (await session.deps.toolbox.list([name]))[0];
+  if (tool) return tool;
+  throw new Error(`The tool ${name} is no longer available. Go on without it.`);
+}
+
+function isOffered(tool: Tool, { terms }: SessionState): boolean {
+  const maySpawn = terms.remaining_depth > 0 && terms.plan.subagents.max_width > 0;
+  if (tool.category === "subagent" && !maySpawn) return false;
+  return judge(tool, terms.authority).decision !== "deny";
+}
+
+/** Fixes the system prompt and the tools for this run, so that every request starts the same. */
+export async function loadContext(session: Session): Promise<void> {
+  const { deps, log } = session;
+  const { started, terms } = log.state;
+  const { profile } = terms;
+  const gather = async (signal: AbortSignal): Promise<[Tool[], (string | undefined)[]]> => {
+    const about = {
+      session_id: log.sessionId,
+      profile: started.profile,
+      workspace: started.workspace,
+      signal,
+    };
+    const texts = profile.context.map(async (name) => {
+      const hook = deps.toolbox.hook(name);
+      if (!hook)
+        throw new CoppiceError("invalid_request", `This worker has no context hook "${name}".`);
+      return hook.load(about);
+    });
+    return Promise.all([deps.toolbox.list(profile.tools), Promise.all(texts)]);
+  };
+  const gathered = await abortableUntil(terms.deadline, [session.signal], (signal) =>
+    orAbandon(signal, gather(signal)).catch((error: unknown) => {
+      if (!signal.aborted) throw error;
+    }),
+  );
+  if (!gathered) return;
+
+  const [lent, texts] = gathered;
+  const own = [...SESSION_TOOLS].flatMap(([name, bind]) =>
+    matchesAny(profile.tools, name) ? bind(session) : [],
+  );
+  const tools = [...lent, ...own]
+    .filter((tool) => isOffered(tool, log.state))
+    .map(({ name, description, category, input_schema }) => ({
+      name,
+      description,
+      category,
+      input_schema,
+    }));
+  const schema = profile.output_schema && schemaNotice(profile.output_schema);
+  const system = [profile.system_prompt, ...texts, schema].filter(Boolean).join("\n\n");
+  log.append([{ type: "context_loaded", system: deps.redact(system), tools }]);
+}

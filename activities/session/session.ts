@@ -1,0 +1,45 @@
+import { CoppiceError } from "../../core/errors.js";
+import type { Event } from "../../core/events.js";
+import type { ModelGateway } from "../../core/model.js";
+import type { Catalog } from "../../core/plan.js";
+import type { SessionState } from "../../core/state.js";
+import type { Toolbox } from "../../core/tool.js";
+import { LogConflict, type LogWriter } from "../../infra/store/log-writer.js";
+import type { Sealer } from "../../infra/store/seal.js";
+import type { DraftText } from "../../infra/store/store.js";
+
+/** What a worker lends to its sessions. */
+export interface Dependencies extends Sealer {
+  catalog: Catalog;
+  gateway: ModelGateway;
+  toolbox: Toolbox;
+  /** The real path of the folder that a caller named. Throws if the worker does not allow it. */
+  resolveWorkspace(path: string | undefined): Promise<string>;
+  listFiles(workspace: string, pattern: string, signal: AbortSignal): Promise<string[]>;
+  /** Masks the worker's secrets in text from outside. */
+  redact(text: string): string;
+  /** Tells people of a waiting approval or an ended root. It may be told twice, and never throws. */
+  notify(event: Event, state: SessionState): Promise<void>;
+  /** How long an activity goes on starting new steps. */
+  sliceMs(): number;
+  /** Aborts when the worker wants to stop: steps under way finish, and no new one begins. */
+  draining: AbortSignal;
+  /** Aborts when it can wait no longer: steps under way are cut off, for another worker to redo. */
+  halting: AbortSignal;
+}
+
+/** One attempt's hold on a session. */
+export interface Session {
+  deps: Dependencies;
+  log: LogWriter;
+  /** Aborts on a cancel, when the attempt is lost, and when the worker can wait no longer. */
+  signal: AbortSignal;
+  /** The reply that is streaming now. */
+  draft?: DraftText;
+}
+
+/** Whether an error is about the ground under the session, so that Temporal should try again. */
+export function isInfrastructure(error: unknown): boolean {
+  const away = error instanceof CoppiceError && error.code === "unavailable";
+  return away || error instanceof LogConflict;
+}

@@ -1,0 +1,49 @@
+// The local stack's worker. Its supervisor starts it, and talks to it over IPC.
+import { DefaultLogger, Runtime } from "@temporalio/worker";
+import { messageOf } from "../core/errors.js";
+import { loadConfig } from "../infra/config/load.js";
+import { endpointsFromEnv } from "../infra/endpoints.js";
+import { type Serving, SHUTDOWN_GRACE_MS, serve } from "./serve.js";
+
+/** A worker that a newer config replaces is in no hurry, and a cut call would be paid for twice. */
+const REPLACED_GRACE_MS = 30 * 60_000;
+
+const { env } = process;
+
+function tell(message: object): Promise<unknown> {
+  return new Promise((resolve) =>
+    process.connected ? process.send?.(message, resolve) : resolve(null),
+  );
+}
+
+async function start(): Promise<Serving> {
+  const logger = new DefaultLogger("WARN");
+  Runtime.install({ logger, shutdownSignals: [] });
+  const loaded = await loadConfig({ path: env.COPPICE_CONFIG, cwd: process.cwd() });
+  // It runs as the user who asks, so it may work wherever they can.
+  return serve({ loaded, env, logger, endpoints: endpointsFromEnv(env), workspaceRoots: ["/"] });
+}
+
+const serving = await start().catch(async (error: unknown) => {
+  console.error(error);
+  await tell({ type: "error", message: messageOf(error) });
+  process.exit(2);
+});
+
+const graceMs = env.COPPICE_SHUTDOWN_GRACE_S
+  ? Number(env.COPPICE_SHUTDOWN_GRACE_S) * 1000
+  : SHUTDOWN_GRACE_MS;
+process.on("SIGTERM", () => void serving.stop(graceMs));
+process.on("disconnect", () => {
+  void serving.stop(0);
+  // Temporal has gone with the supervisor, and a worker cannot finish its shutdown without it.
+  setTimeout(() => process.exit(1), SHUTDOWN_GRACE_MS);
+});
+process.on("message", (message: { type?: string }) => {
+  if (message.type !== "drain") return;
+  void serving.stop(REPLACED_GRACE_MS);
+  void tell({ type: "draining" });
+});
+await tell({ type: "ready" });
+await serving.done;
+process.exit(0);

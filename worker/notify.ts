@@ -1,0 +1,60 @@
+import type { Logger } from "@temporalio/worker";
+import pRetry from "p-retry";
+import { messageOf } from "../core/errors.js";
+import type { Event } from "../core/events.js";
+import { rootOf } from "../core/ids.js";
+import { formatUsd } from "../core/money.js";
+import type { SessionState } from "../core/state.js";
+
+const TIMEOUT_MS = 5000;
+
+/** It carries no model text, so `text` is safe to show as it is in a chat channel. */
+function noticeOf(event: Event, { started, terms }: SessionState): object | undefined {
+  const { session_id } = started;
+  const about = { id: `${session_id}@${event.seq}`, root_id: rootOf(session_id), session_id };
+  if (event.type === "approval_requested") {
+    const { request_id, tool } = event;
+    const agent_path = terms.authority.chain.map(({ kind }) => kind);
+    const text = `${agent_path.join(" / ")} waits for approval to call ${tool}: coppice approve ${request_id}`;
+    return { type: "approval_requested", ...about, request_id, tool, agent_path, text };
+  }
+  if (event.type !== "ended" || started.parent_session_id !== null || started.batch_id)
+    return undefined;
+  const { status, total_cost_usd, descendants, failure } = event.result;
+  const text = `${session_id} ended as ${status}, at ${formatUsd(total_cost_usd)}.`;
+  return {
+    type: "root_ended",
+    ...about,
+    status,
+    failure_class: failure?.class,
+    total_cost_usd,
+    descendants,
+    text,
+  };
+}
+
+/** Posts to the `notify` webhook. A webhook that is down is logged, and never fails a tree. */
+export function notifier(
+  url: string | undefined,
+  logger: Logger,
+): (event: Event, state: SessionState) => Promise<void> {
+  return async (event, state) => {
+    const notice = noticeOf(event, state);
+    if (!url || !notice) return;
+    const post = async (): Promise<void> => {
+      const response = await fetch(url, {
+        method: "POST",
+        headers: { "content-type": "application/json" },
+        body: JSON.stringify(notice),
+        signal: AbortSignal.timeout(TIMEOUT_MS),
+      });
+      await response.body?.cancel();
+      if (!response.ok) throw new Error(`HTTP ${response.status}`);
+    };
+    await pRetry(post, { retries: 2, minTimeout: 500 }).catch((error: unknown) => {
+      // A webhook's address is its credential.
+      const reason = messageOf(error).replaceAll(url, "notify.url");
+      logger.warn("The notify webhook failed", { session_id: state.started.session_id, reason });
+    });
+  };
+}

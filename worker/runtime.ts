@@ -1,0 +1,105 @@
+import type { Client } from "@temporalio/client";
+import type { Logger } from "@temporalio/worker";
+import { defaultModel, resolveModel } from "../activities/models/catalog.js";
+import { createGateway } from "../activities/models/gateway.js";
+import { createSessionActivities } from "../activities/session/advance.js";
+import type { Dependencies } from "../activities/session/session.js";
+import { listFiles } from "../activities/tools/index.js";
+import type { ModelSpec } from "../core/model.js";
+import type { Catalog } from "../core/plan.js";
+import type { SessionActivities } from "../core/progress.js";
+import type { LoadedConfig } from "../infra/config/load.js";
+import { expandVariables } from "../infra/config/variables.js";
+import type { Endpoints } from "../infra/endpoints.js";
+import type { OnCommit } from "../infra/store/log-writer.js";
+import { Store } from "../infra/store/store.js";
+import { fateOf } from "../infra/workflow-fate.js";
+import { notifier } from "./notify.js";
+import { redactor } from "./redact.js";
+import { sweep } from "./sweep.js";
+import { createToolbox } from "./toolbox.js";
+import { resolveWorkspace } from "./workspace.js";
+
+export const SLICE_MS = 60_000;
+/** A worker holds a paid reply through an outage of the store for this long before it lets go. */
+const STORE_PATIENCE_MS = 30 * 60_000;
+
+export interface RuntimeOptions {
+  loaded: LoadedConfig;
+  env: NodeJS.ProcessEnv;
+  endpoints: Pick<Endpoints, "dynamodb" | "table">;
+  /** For asking whether a workflow is still open. */
+  temporal: Client;
+  logger: Logger;
+  /** The folders that a workspace may be in. Default: the config's folder. */
+  workspaceRoots?: string[];
+  sliceMs?(): number;
+  onCommit?: OnCommit;
+}
+
+/** Coppice's activities and what they hold, for any kind of Temporal worker to serve. */
+export interface Runtime {
+  activities: SessionActivities;
+  sweep(): Promise<string[]>;
+  /** Steps under way finish, and no new one begins. */
+  drain(): void;
+  /** Steps under way are cut off. */
+  halt(): void;
+  close(): Promise<void>;
+}
+
+export function catalogOf(
+  { config }: LoadedConfig,
+  env: NodeJS.ProcessEnv,
+  spawningTools: readonly string[],
+): Catalog {
+  const resolved = new Map<string, ModelSpec>();
+  return {
+    config,
+    spawningTools,
+    defaultModel: Object.hasOwn(config.models, "default") ? "default" : defaultModel(env),
+    resolveModel(name) {
+      const model = resolved.get(name) ?? resolveModel(name, config);
+      resolved.set(name, model);
+      return model;
+    },
+  };
+}
+
+export async function createRuntime(options: RuntimeOptions): Promise<Runtime> {
+  const { loaded, env, temporal, logger, workspaceRoots = [loaded.dir] } = options;
+  const { providers, notify } = loaded.config;
+  const webhook = notify && expandVariables(notify.url, env);
+  const toolbox = await createToolbox(loaded, {
+    env,
+    hiddenPaths: env.COPPICE_HOME ? [env.COPPICE_HOME] : [],
+  });
+  const store = new Store({ ...options.endpoints, patienceMs: STORE_PATIENCE_MS });
+  const [draining, halting] = [new AbortController(), new AbortController()];
+  const deps: Dependencies = {
+    store,
+    toolbox,
+    catalog: catalogOf(loaded, env, toolbox.spawningTools),
+    gateway: createGateway({ providers, env }),
+    fateOf: (id) => fateOf(temporal, id),
+    resolveWorkspace: (path) => resolveWorkspace(path, loaded.dir, workspaceRoots),
+    listFiles: (workspace, pattern, signal) =>
+      listFiles(toolbox.settings, workspace, pattern, signal),
+    redact: redactor([...toolbox.secrets, webhook ?? ""]),
+    notify: notifier(webhook, logger),
+    onCommit: options.onCommit,
+    sliceMs: options.sliceMs ?? (() => SLICE_MS),
+    draining: draining.signal,
+    halting: halting.signal,
+  };
+  return {
+    activities: createSessionActivities(deps),
+    sweep: () => sweep(deps),
+    drain: () => draining.abort(),
+    halt: () => halting.abort(),
+    async close() {
+      store.close();
+      await toolbox.close();
+    },
+  };
+}

@@ -1,0 +1,97 @@
+import {
+  ActivityCancellationType,
+  ActivityFailure,
+  ApplicationFailure,
+  CancellationScope,
+  CancelledFailure,
+  condition,
+  continueAsNew,
+  defineSignal,
+  proxyActivities,
+  setHandler,
+  workflowInfo,
+} from "@temporalio/workflow";
+import {
+  type ApprovalAnswer,
+  type Cursor,
+  DECIDE_SIGNAL,
+  type SessionActivities,
+  type WorkflowResult,
+} from "../core/progress.js";
+import type { SessionInput } from "../core/request.js";
+import { Children } from "./children.js";
+import { historyIsCritical, historyIsLong } from "./history.js";
+
+const decide = defineSignal<[ApprovalAnswer]>(DECIDE_SIGNAL);
+
+/**
+ * The whole life of an agent. The activity takes turns and keeps the log; the workflow does what
+ * an activity cannot: it runs children, waits for them, for people and for timers, and cancels.
+ * `carried` is only for continue-as-new.
+ */
+export async function session(input: SessionInput, carried?: Cursor): Promise<WorkflowResult> {
+  const { run = 1, heartbeat_timeout_s } = (input ?? {}) as {
+    run?: number;
+    heartbeat_timeout_s?: number;
+  };
+  const { advanceSession } = activities(heartbeat_timeout_s);
+  const cursor: Cursor = carried ?? { run, step: 0, seq: 0, closed: [], answers: [] };
+  const scope = CancellationScope.current();
+  const children = new Children();
+  setHandler(decide, (answer) => void cursor.answers.push(answer));
+
+  async function live(cancelled: boolean): Promise<WorkflowResult> {
+    for (;;) {
+      // Continuing as new loses child handles, so it waits for a moment with none.
+      if (historyIsCritical()) await children.join();
+      cursor.closed.push(...children.closed.splice(0));
+      if (historyIsLong() && children.idle && !scope.consideredCancelled) {
+        await continueAsNew({ heartbeat_timeout_s }, cursor);
+      }
+
+      cursor.step++;
+      const told = cursor.answers.length;
+      const opening = cursor.seq === 0 ? { input, parent: workflowInfo().parent } : undefined;
+      const next = await advanceSession({ ...cursor, cancelled, opening });
+      if ("result" in next) return next.result;
+      cursor.seq = next.seq;
+      cursor.closed = next.unsealed.map((id) => ({ id, clean: false }));
+      cursor.answers.splice(0, told);
+
+      for (const child of next.start)
+        children.start(child.id, { ...child.input, heartbeat_timeout_s });
+      if (next.stop_children) children.cancel();
+      const hasNews = (): boolean => children.closed.length + cursor.answers.length > 0;
+      if (next.wake === "all") await children.join();
+      else if (next.wake === "any")
+        await (next.wait_ms ? condition(hasNews, next.wait_ms) : condition(hasNews));
+    }
+  }
+
+  const result = await live(false).catch((error: unknown) => {
+    if (scope.consideredCancelled) return CancellationScope.nonCancellable(() => live(true));
+    throw error instanceof ActivityFailure && error.cause ? error.cause : error;
+  });
+  return conclude(result, scope.consideredCancelled);
+}
+
+function activities(heartbeatTimeoutS: unknown): SessionActivities {
+  // A bad value must not stop the workflow here. The activity rejects it with a clear message.
+  const seconds =
+    typeof heartbeatTimeoutS === "number" ? Math.min(3600, Math.max(1, heartbeatTimeoutS)) : 30;
+  return proxyActivities<SessionActivities>({
+    // The session's own deadline bounds each step, and heartbeats find a dead worker.
+    startToCloseTimeout: "400 days",
+    heartbeatTimeout: Math.round(seconds * 1000),
+    cancellationType: ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
+    // Only for lost workers and an absent store. Model calls are retried from the log.
+    retry: { initialInterval: 100, maximumInterval: "10 s" },
+  });
+}
+
+/** Makes Temporal show a failed session as Failed and a cancelled one as Canceled. */
+function conclude(result: WorkflowResult, cancelled: boolean): WorkflowResult {
+  if (result.status === "cancelled" && cancelled) throw new CancelledFailure("Cancelled", [result]);
+  if (!result.failure) return result;
+  throw ApplicationFailure.nonRetryable(result.failure.message, result.failure.class, result);
+}
