@@ -1,0 +1,95 @@
+import { dirname, resolve } from "node:path";
+import type { Command } from "commander";
+import type { StackStatus } from "../../../infra/local/control.js";
+
+interface Options {
+  config?: string;
+  output?: string;
+  keepAlive?: boolean;
+}
+
+const STOPPED: StackStatus = {
+  temporal_address: null,
+  temporal_ui: null,
+  dynamodb_endpoint: null,
+  keep_alive: false,
+  pids: {},
+};
+
+export function register(program: Command): void {
+  const action = (run: (options: Options) => Promise<void>) => (_: unknown, command: Command) =>
+    run(command.optsWithGlobals());
+  program
+    .command("up")
+    .description("start the local stack")
+    .option("--keep-alive", "keep it running when idle, until `coppice down`")
+    .action(action(up));
+  program
+    .command("status")
+    .description("show the local stack's addresses and processes")
+    .action(action(status));
+  program
+    .command("down")
+    .description("stop the local stack, keeping its data")
+    .action(action(down));
+}
+
+async function up(options: Options): Promise<void> {
+  const { env } = process;
+  if (env.COPPICE_TABLE) {
+    const { CoppiceError } = await import("../../../core/errors.js");
+    throw new CoppiceError(
+      "invalid_request",
+      "COPPICE_TABLE is set, so commands use a shared deployment and no local stack. " +
+        "Unset it to run locally, or serve the deployment with `coppice worker`.",
+    );
+  }
+  const { loadConfig } = await import("../../../infra/config/load.js");
+  const { resolveTarget } = await import("../../target.js");
+  const loaded = await loadConfig({ path: options.config, cwd: process.cwd() });
+  const { keepAlive } = options;
+  await resolveTarget({ loaded, env, needsWorker: true, keepAlive, onProgress: console.error });
+  await status(options);
+}
+
+async function status(options: Options): Promise<void> {
+  const { stackStatus } = await import("../../../infra/local/stack.js");
+  const home = await findHome(options);
+  const found = await stackStatus(home);
+  const text = found ? describe(home, found) : `No local stack is running in ${home}.`;
+  print(options, { running: found !== undefined, home, ...(found ?? STOPPED) }, text);
+}
+
+async function down(options: Options): Promise<void> {
+  const { stopStack } = await import("../../../infra/local/stack.js");
+  const home = await findHome(options);
+  const stopped = await stopStack(home);
+  const text = stopped
+    ? `Stopped the local stack. Its data stays in ${home}.`
+    : `No local stack is running in ${home}.`;
+  print(options, { stopped, home }, text);
+}
+
+/** The config is found but not read, so that a stack can be stopped while its config is broken. */
+async function findHome({ config }: Options): Promise<string> {
+  const { findConfig } = await import("../../../infra/config/load.js");
+  const { homeFor } = await import("../../../infra/local/home.js");
+  const path = config === undefined ? findConfig(process.cwd()) : resolve(config);
+  return homeFor(path ? dirname(path) : process.cwd(), process.env);
+}
+
+function describe(home: string, stack: StackStatus): string {
+  const pids = Object.entries(stack.pids).map(([name, pid]) => `${name} ${pid}`);
+  return [
+    `The local stack is running in ${home}.`,
+    `  Temporal     ${stack.temporal_address ?? "starting"}`,
+    `  Temporal UI  ${stack.temporal_ui ?? "starting"}`,
+    `  DynamoDB     ${stack.dynamodb_endpoint ?? "starting"}`,
+    `  Processes    ${pids.join(", ")}`,
+    stack.keep_alive ? "It runs until `coppice down`." : "It stops after ten idle minutes.",
+  ].join("\n");
+}
+
+function print({ output }: Options, value: object, text: string): void {
+  console.log(output === "json" ? JSON.stringify(value, null, 2) : text);
+}
