@@ -1,0 +1,59 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { DEFAULT_INHERITED_ENV_VARS } from "@modelcontextprotocol/sdk/client/stdio.js";
+import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
+import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
+
+const STDERR_KEPT = 1000;
+
+// Its input is a pipe from the worker, which closes however the worker ends, even by SIGKILL.
+// The server's process group then gets a second to leave, and a second after SIGTERM.
+const WATCHDOG = `read _
+for signal in TERM KILL; do
+  for _ in 1 2 3 4 5 6 7 8 9 10; do kill -s 0 -- "-$1" || exit 0; sleep 0.1; done
+  kill -s "$signal" -- "-$1"
+done`;
+
+export interface Link {
+  transport: Transport;
+  /** The last of what the server wrote to stderr. */
+  stderr(): string;
+  stop(): Promise<void>;
+}
+
+/** Starts a stdio server, which with its own children cannot outlive this process. */
+export async function startServerProcess(
+  server: { command: string; args: string[]; env: Record<string, string>; cwd: string },
+  workerEnv: NodeJS.ProcessEnv,
+): Promise<Link> {
+  const inherited = [...DEFAULT_INHERITED_ENV_VARS, "LANG", "TMPDIR"];
+  const env = { ...Object.fromEntries(inherited.map((n) => [n, workerEnv[n]])), ...server.env };
+  const child = spawn(server.command, server.args, { cwd: server.cwd, env, detached: true });
+  await once(child, "spawn");
+  const watchdog = spawn("/bin/sh", ["-c", WATCHDOG, "coppice-mcp-watchdog", String(child.pid)], {
+    stdio: ["pipe", "ignore", "ignore"],
+    env: { PATH: process.env.PATH },
+    detached: true,
+  });
+  const gone = new Promise((resolve) => watchdog.on("exit", resolve).on("error", resolve));
+  // A broken pipe means that the process has ended, which its own events report.
+  for (const pipe of [child.stdin, watchdog.stdin]) pipe.on("error", () => {});
+  let stderr = "";
+  child.stderr.setEncoding("utf8").on("data", (text: string) => {
+    stderr = (stderr + text).slice(-STDERR_KEPT);
+  });
+  // The framing is the same both ways, and the SDK's client side cannot start a process group.
+  const transport = new StdioServerTransport(child.stdout, child.stdin);
+  child.on("exit", () => watchdog.stdin.end()).on("close", () => void transport.close());
+  return {
+    transport,
+    stderr: () => stderr.trim(),
+    async stop() {
+      child.stdin.end();
+      watchdog.stdin.end();
+      await gone;
+      child.stdout.destroy();
+      child.stderr.destroy();
+    },
+  };
+}

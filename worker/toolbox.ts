@@ -1,0 +1,121 @@
+import { readFile } from "node:fs/promises";
+import { McpServer } from "../activities/mcp/mcp-server.js";
+import { couldName } from "../activities/mcp/names.js";
+import {
+  projectInstructions,
+  type ToolSettings,
+  workspaceTools,
+} from "../activities/tools/index.js";
+import type { Config } from "../core/config.js";
+import { matchesAny } from "../core/policy.js";
+import { type ContextHook, SESSION_TOOLS, type Tool, type Toolbox } from "../core/tool.js";
+import { mustName } from "../infra/config/cross-check.js";
+import { configError, type Fault } from "../infra/config/faults.js";
+import { CONFIG_NAME, type LoadedConfig } from "../infra/config/load.js";
+import { expandVariables } from "../infra/config/variables.js";
+import { loadPlugin, pluginFailure } from "./plugins.js";
+import { findSecrets } from "./secrets.js";
+
+export interface WorkerToolbox extends Toolbox {
+  settings: ToolSettings;
+  /** Values to redact from whatever is logged. */
+  secrets: string[];
+  /** Every tool of category `subagent`, known without starting an MCP server. */
+  spawningTools: string[];
+  /** Ends every MCP server that it started. */
+  close(): Promise<void>;
+}
+
+/** Faults found after loading, reported by file and line like the rest. */
+export async function refuseConfig({ path }: LoadedConfig, faults: Fault[]): Promise<never> {
+  const text = path ? await readFile(path, "utf8").catch(() => "") : "";
+  throw configError(path ?? CONFIG_NAME, text, faults);
+}
+
+async function addPlugins(loaded: LoadedConfig, tools: Tool[], hooks: ContextHook[]) {
+  const faults: Fault[] = [];
+  for (const [index, entry] of loaded.config.plugins.entries()) {
+    const fault = (message: string) => faults.push({ path: ["plugins", index], message });
+    const add = <T extends { name: string }>(what: string, items: T[], into: T[]): void => {
+      for (const item of items) {
+        const taken = Object.hasOwn(SESSION_TOOLS, item.name);
+        if (!taken && into.every(({ name }) => name !== item.name)) into.push(item);
+        else fault(`there is already a ${what} named "${item.name}". Rename the one in ${entry}`);
+      }
+    };
+    try {
+      const plugin = await loadPlugin(entry, loaded.dir);
+      add("tool", plugin.tools, tools);
+      add("context hook", plugin.hooks, hooks);
+    } catch (error) {
+      fault(pluginFailure(entry, error));
+    }
+  }
+  if (faults.length > 0) await refuseConfig(loaded, faults);
+}
+
+function* unknownNames(config: Config, tools: string[], hooks: string[]): Generator<Fault> {
+  const servers = Object.keys(config.mcp_servers);
+  const isMcp = (pattern: string): boolean =>
+    pattern.startsWith("mcp__") || servers.some((server) => couldName(pattern, server));
+  for (const [name, profile] of Object.entries(config.profiles)) {
+    for (const [index, tool] of profile.tools.entries()) {
+      if (!isMcp(tool)) yield* mustName(["profiles", name, "tools", index], "tool", tool, tools);
+    }
+    for (const [index, hook] of profile.context.entries()) {
+      yield* mustName(["profiles", name, "context", index], "context hook", hook, hooks);
+    }
+  }
+  // A misspelt deny would otherwise protect nothing, silently.
+  for (const [index, { tool = "*" }] of config.policy.entries()) {
+    if (tool.includes("*") || isMcp(tool)) continue;
+    yield* mustName(["policy", index, "tool"], "tool", tool, tools);
+  }
+}
+
+/** Joins the workspace tools, plugins and MCP servers. No server starts until `list` needs it. */
+export async function createToolbox(
+  loaded: LoadedConfig,
+  { env, hiddenPaths }: { env: NodeJS.ProcessEnv; hiddenPaths: string[] },
+): Promise<WorkerToolbox> {
+  const { config, dir, protected_paths } = loaded;
+  const { files, bash, web_fetch } = config;
+  const settings = { files, bash, web_fetch, protected_paths, hidden_paths: hiddenPaths };
+  const tools = workspaceTools(settings);
+  const hooks = [projectInstructions(settings)];
+  await addPlugins(loaded, tools, hooks);
+
+  const categories = [
+    ...tools.map(({ name, category }) => [name, category] as const),
+    ...Object.entries(SESSION_TOOLS),
+  ];
+  const toolNames = categories.map(([name]) => name);
+  const hookNames = hooks.map(({ name }) => name);
+  const faults = [...unknownNames(config, toolNames, hookNames)];
+  if (faults.length > 0) await refuseConfig(loaded, faults);
+
+  const secrets = findSecrets(loaded, env);
+  const host = {
+    dir,
+    env,
+    expand: (text: string) => expandVariables(text, env),
+    redact: (text: string) => secrets.reduce((rest, s) => rest.replaceAll(s, "[redacted]"), text),
+  };
+  const servers = Object.entries(config.mcp_servers).map(
+    ([name, server]) => new McpServer(name, server, host),
+  );
+  return {
+    settings,
+    secrets,
+    spawningTools: categories.filter(([, category]) => category === "subagent").map(([n]) => n),
+    async list(patterns) {
+      const named = servers.filter(({ name }) => patterns.some((p) => couldName(p, name)));
+      const remote = await Promise.all(named.map((server) => server.tools()));
+      return [...tools, ...remote.flat()].filter(({ name }) => matchesAny(patterns, name));
+    },
+    hook: (name) => hooks.find((hook) => hook.name === name),
+    async close() {
+      await Promise.all(servers.map((server) => server.close()));
+    },
+  };
+}
