@@ -14,12 +14,15 @@ import { configError, type Fault } from "../infra/config/faults.js";
 import { CONFIG_NAME, type LoadedConfig } from "../infra/config/load.js";
 import { expandVariables } from "../infra/config/variables.js";
 import { loadPlugin, pluginFailure } from "./plugins.js";
+import { redactor } from "./redact.js";
 import { findSecrets } from "./secrets.js";
 
 export interface WorkerToolbox extends Toolbox {
   settings: ToolSettings;
   /** Values to redact from whatever is logged. */
   secrets: string[];
+  /** The names of the workspace and plugin tools. */
+  localTools: string[];
   /** Every tool of category `subagent`, known without starting an MCP server. */
   spawningTools: string[];
   /** Ends every MCP server that it started. */
@@ -99,7 +102,7 @@ export async function createToolbox(
     dir,
     env,
     expand: (text: string) => expandVariables(text, env),
-    redact: (text: string) => secrets.reduce((rest, s) => rest.replaceAll(s, "[redacted]"), text),
+    redact: redactor(secrets),
   };
   const servers = Object.entries(config.mcp_servers).map(
     ([name, server]) => new McpServer(name, server, host),
@@ -107,6 +110,7 @@ export async function createToolbox(
   return {
     settings,
     secrets,
+    localTools: tools.map(({ name }) => name),
     spawningTools: categories.filter(([, category]) => category === "subagent").map(([n]) => n),
     async list(patterns) {
       const named = servers.filter(({ name }) => patterns.some((p) => couldName(p, name)));

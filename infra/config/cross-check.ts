@@ -2,6 +2,7 @@ import type { Config, Profile } from "../../core/config.js";
 import { messageOf } from "../../core/errors.js";
 import { INLINE, matches } from "../../core/policy.js";
 import type { JsonSchema } from "../../core/tool.js";
+import { compileSchema } from "../json-schema.js";
 import type { Fault, Path } from "./faults.js";
 import { mcpServerFaults } from "./mcp-servers.js";
 import { suggest } from "./nearest.js";
@@ -60,11 +61,8 @@ function* profileFaults(name: string, profile: Profile, config: Config): Generat
 }
 
 async function outputSchemaFaults(path: Path, schema: JsonSchema): Promise<Fault[]> {
-  const { Ajv2020 } = await import("ajv/dist/2020.js");
-  const { Ajv } = await import("ajv");
-  const Dialect = String(schema.$schema).includes("2020") ? Ajv2020 : Ajv;
   try {
-    new Dialect({ strict: false, logger: false }).compile(schema);
+    await compileSchema(schema);
     return [];
   } catch (error) {
     return [{ path, message: `not a valid JSON Schema: ${messageOf(error)}` }];

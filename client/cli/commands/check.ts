@@ -1,0 +1,85 @@
+import type { Command } from "commander";
+import type { ModelSpec } from "../../../core/model.js";
+import type { ChainReport, Inspection, ProfileReport } from "../../../worker/inspect.js";
+
+function modelText({ id, price }: ModelSpec): string {
+  return `${id} ($${price.input} in, $${price.output} out, per million tokens)`;
+}
+
+function profileLines(name: string, profile: ProfileReport): string[] {
+  const tools = (decision: string): string[] =>
+    profile.tools.filter((tool) => tool.decision === decision).map((tool) => tool.name);
+  const limits = [
+    `${profile.max_turns} turns`,
+    `${profile.max_output_tokens} output tokens a turn`,
+    ...(profile.max_wall_clock_s ? [`${profile.max_wall_clock_s} s`] : []),
+    ...(profile.max_cost_usd === undefined ? [] : [`$${profile.max_cost_usd}`]),
+    ...(profile.spawns.length > 0
+      ? [`${profile.remaining_depth} levels below`, `${profile.max_concurrent_subagents} at once`]
+      : []),
+  ];
+  const rows = {
+    model:
+      profile.models.length > 0 ? profile.models.map(modelText) : ["its parent's, or the default"],
+    mode: [profile.permission_mode ?? "its parent's, or ask at the root"],
+    allow: tools("allow"),
+    ask: tools("ask"),
+    deny: tools("deny"),
+    spawns: profile.spawns,
+    limits,
+  };
+  const body = Object.entries(rows)
+    .filter(([, values]) => values.length > 0)
+    .map(([label, values]) => `  ${label.padEnd(7)}${values.join(", ")}`);
+  return ["", `${name}  ${profile.description.split("\n")[0]?.slice(0, 100)}`.trim(), ...body];
+}
+
+function chainLines({ chain, remaining_depth, tools }: ChainReport): string[] {
+  const width = Math.max(0, ...tools.map(({ name }) => name.length));
+  return [
+    chain.map(({ kind, mode }) => `${kind} (${mode})`).join(" > "),
+    `Levels left below it: ${remaining_depth}`,
+    ...tools.map(
+      (tool) => `  ${tool.decision.padEnd(6)}${tool.name.padEnd(width)}  ${tool.reason}`,
+    ),
+    ...(tools.length === 0 ? ["It has no tools."] : []),
+  ];
+}
+
+function overviewLines({ path, default_model, max_cost_usd, subagents, profiles }: Inspection) {
+  return [
+    path ? `${path} is valid.` : "No coppice.yaml was found, so the built-in profiles serve.",
+    `Default model: ${default_model ? modelText(default_model) : "none"}`,
+    `A tree: $${max_cost_usd}, ${subagents.max_depth} agents deep, ` +
+      `${subagents.max_width} children each, ${subagents.max_sessions} sessions`,
+    ...Object.entries(profiles).flatMap(([name, profile]) => profileLines(name, profile)),
+  ];
+}
+
+/** Agent files and MCP servers write some of this text, and must not steer the terminal. */
+function write(stream: NodeJS.WriteStream, lines: string[]): void {
+  for (const line of lines) stream.write(`${line.replace(/\p{Cc}/gu, " ")}\n`);
+}
+
+export function register(program: Command): void {
+  program
+    .command("check")
+    .description("validate the config, and show each profile's tools, model and limits")
+    .argument("[chain...]", "profiles from the root down: explains what the last one may do")
+    .action(async (chain: string[], _: unknown, command: Command) => {
+      const { config, output } = command.optsWithGlobals<{ config?: string; output?: string }>();
+      const { loadConfig } = await import("../../../infra/config/load.js");
+      const loaded = await loadConfig({ path: config, cwd: process.cwd() });
+      const { inspect } = await import("../../../worker/inspect.js");
+      const report = await inspect(loaded, { env: process.env, chain });
+      if (output === "json") return void process.stdout.write(`${JSON.stringify(report)}\n`);
+      write(
+        process.stdout,
+        report.explained ? chainLines(report.explained) : overviewLines(report),
+      );
+      write(
+        process.stderr,
+        report.warnings.map((warning) => `warning: ${warning}`),
+      );
+    });
+}

@@ -1,0 +1,180 @@
+import { defaultModel, resolveModel } from "../activities/models/catalog.js";
+import { checkSettings } from "../activities/models/settings.js";
+import type { Config, Profile } from "../core/config.js";
+import { CoppiceError, messageOf } from "../core/errors.js";
+import type { ModelSpec } from "../core/model.js";
+import { childDepth, modelNames, profileNamed, spawnable } from "../core/plan.js";
+import {
+  type Authority,
+  descend,
+  INLINE,
+  judge,
+  matches,
+  matchesAny,
+  type Verdict,
+} from "../core/policy.js";
+import { DEFAULT_CAP_USD } from "../core/root-terms.js";
+import { READ_ONLY_TOOLS, SESSION_TOOLS, type ToolSpec } from "../core/tool.js";
+import type { Fault } from "../infra/config/faults.js";
+import type { LoadedConfig } from "../infra/config/load.js";
+import { createToolbox, refuseConfig, type WorkerToolbox } from "./toolbox.js";
+
+type Known = Pick<ToolSpec, "name" | "category">;
+export type ToolReport = Known & Verdict;
+
+/** What the last agent of a chain may do. A tool that is denied is not offered to it. */
+export interface ChainReport {
+  chain: Authority["chain"];
+  remaining_depth: number;
+  tools: ToolReport[];
+}
+
+/** A profile as it would be at the root. No `models` means its parent's, or the default. */
+export type ProfileReport = ChainReport &
+  Omit<Profile, "tools" | "system_prompt" | "spawns"> & { models: ModelSpec[]; spawns: string[] };
+
+export interface Inspection {
+  path: string | null;
+  default_model: ModelSpec | null;
+  max_cost_usd: number;
+  subagents: Config["subagents"];
+  profiles: Record<string, ProfileReport>;
+  explained?: ChainReport;
+  warnings: string[];
+}
+
+interface Setting {
+  config: Config;
+  tools: Known[];
+  spawning: string[];
+}
+
+function explainChain(kinds: string[], { config, tools, spawning }: Setting): ChainReport {
+  const { profiles, subagents, policy } = config;
+  let authority: Authority = { chain: [], policy, promises: [] };
+  let report: ChainReport = { chain: [], remaining_depth: subagents.max_depth, tools: [] };
+  for (const kind of kinds) {
+    const parent = authority.chain.at(-1)?.kind;
+    const inline = kind === INLINE && parent !== undefined;
+    const profile: Pick<Profile, "tools" | "permission_mode" | "max_depth"> = inline
+      ? { tools: [...READ_ONLY_TOOLS], permission_mode: "explore" }
+      : profileNamed(profiles, kind);
+    if (parent) {
+      const refuse = (why: string): never => {
+        throw new CoppiceError("invalid_request", `${parent} cannot start ${kind}: ${why}.`);
+      };
+      const means = report.tools.filter(({ category }) => category === "subagent");
+      if (means.every(({ decision }) => decision === "deny")) {
+        refuse(means[0]?.reason ?? "it has no tool that spawns");
+      }
+      const allowed = spawnable(parent, profiles, spawning);
+      if (!inline && !allowed.includes(kind)) {
+        refuse(`it may start ${allowed.join(", ") || "no profile"}. Add ${kind} to its spawns`);
+      }
+    }
+    authority = descend(authority, kind, profile.permission_mode);
+    const depth = childDepth(report.remaining_depth, profile);
+    const limit =
+      subagents.max_width === 0 ? "max_width is 0" : depth <= 0 && "max_depth is reached";
+    const verdict = (tool: Known): Verdict =>
+      limit && tool.category === "subagent"
+        ? { decision: "deny", reason: limit }
+        : judge(tool, authority);
+    const listed = tools.filter(({ name }) => matchesAny(profile.tools, name));
+    report = {
+      chain: authority.chain,
+      remaining_depth: depth,
+      tools: listed.map((tool) => ({ name: tool.name, category: tool.category, ...verdict(tool) })),
+    };
+  }
+  return report;
+}
+
+/** Starts the MCP servers that profiles name. One that is down here may be up for the worker. */
+async function allTools(config: Config, toolbox: WorkerToolbox, warn: (text: string) => void) {
+  const found = new Map<string, Known>(
+    Object.entries(SESSION_TOOLS).map(([name, category]) => [name, { name, category }]),
+  );
+  const wanted = Object.values(config.profiles).flatMap(({ tools }) => tools);
+  const local = toolbox.localTools.filter((name) => matchesAny(wanted, name));
+  const patterns = [...new Set([...local, ...wanted])];
+  const lists = await Promise.allSettled(patterns.map((pattern) => toolbox.list([pattern])));
+  for (const [index, list] of lists.entries()) {
+    const pattern = patterns[index] ?? "";
+    if (list.status === "rejected") warn(messageOf(list.reason));
+    else for (const tool of list.value) found.set(tool.name, tool);
+    if (list.status === "fulfilled" && ![...found.keys()].some((name) => matches(pattern, name))) {
+      warn(`no MCP server has a tool that matches "${pattern}"`);
+    }
+  }
+  return [...found.values()].sort((a, b) => a.name.localeCompare(b.name));
+}
+
+function modelFaults(config: Config): Fault[] {
+  const faults: Fault[] = [];
+  const attempt = (path: string[], check: () => unknown): void => {
+    try {
+      check();
+    } catch (error) {
+      faults.push({ path, message: messageOf(error) });
+    }
+  };
+  for (const alias of Object.keys(config.models)) {
+    attempt(["models", alias], () => resolveModel(alias, config));
+  }
+  for (const [name, profile] of Object.entries(config.profiles)) {
+    for (const model of modelNames(profile).filter((m) => !Object.hasOwn(config.models, m))) {
+      attempt(["profiles", name, "model"], () => resolveModel(model, config));
+    }
+    attempt(["profiles", name, "provider_options"], () => checkSettings(profile, config.providers));
+  }
+  return faults;
+}
+
+/** Checks what loading cannot (plugins, tool names, prices), and works out what each profile gets. */
+export async function inspect(
+  loaded: LoadedConfig,
+  { env, chain = [] }: { env: NodeJS.ProcessEnv; chain?: string[] },
+): Promise<Inspection> {
+  const { config } = loaded;
+  const toolbox = await createToolbox(loaded, { env, hiddenPaths: [] });
+  try {
+    const faults = modelFaults(config);
+    if (faults.length > 0) await refuseConfig(loaded, faults);
+    const warnings = new Set(loaded.warnings);
+    const tools = await allTools(config, toolbox, (text) => warnings.add(text));
+    const setting = { config, tools, spawning: toolbox.spawningTools };
+    const fallback = config.models.default ? "default" : defaultModel(env);
+    if (!fallback && !config.profiles.default?.model) {
+      warnings.add(
+        "the default profile has no model. Set a provider's key (such as ANTHROPIC_API_KEY), " +
+          "add a models alias named default, or pass --model to run",
+      );
+    }
+    for (const [name, { api_key_env }] of Object.entries(config.providers)) {
+      if (api_key_env && !env[api_key_env]) warnings.add(`${api_key_env}, for ${name}, is not set`);
+    }
+    const profiles = Object.entries(config.profiles).map(([name, profile]) => {
+      const { system_prompt: _, ...rest } = profile;
+      const report: ProfileReport = {
+        ...rest,
+        ...explainChain([name], setting),
+        models: modelNames(profile).map((model) => resolveModel(model, config)),
+        spawns: spawnable(name, config.profiles, setting.spawning),
+      };
+      return [name, report] as const;
+    });
+    return {
+      path: loaded.path ?? null,
+      default_model: fallback ? resolveModel(fallback, config) : null,
+      max_cost_usd:
+        config.profiles.default?.max_cost_usd ?? config.budget.max_cost_usd ?? DEFAULT_CAP_USD,
+      subagents: config.subagents,
+      profiles: Object.fromEntries(profiles),
+      ...(chain.length > 0 && { explained: explainChain(chain, setting) }),
+      warnings: [...warnings],
+    };
+  } finally {
+    await toolbox.close();
+  }
+}
