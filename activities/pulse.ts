@@ -3,7 +3,7 @@ import type { Context } from "@temporalio/activity";
 /** A cancel arrives in the reply to a heartbeat, so this is how quickly one is noticed. */
 export const HEARTBEAT_MS = 1000;
 /** A worker that is very busy beats less often, rather than flood the server. */
-const BEATS_PER_SECOND = 200;
+const BEATS_PER_SECOND = 50;
 
 let beating = 0;
 

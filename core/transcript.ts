@@ -59,8 +59,15 @@ export function conversationThrough(state: SessionState, turns: number): Message
   ];
 }
 
+/** A reply never changes, and is weighed again before each later call. */
+const replySizes = new WeakMap<readonly ReplyPart[], number>();
+
 export function sizeOfReply(content: readonly ReplyPart[]): number {
-  return Buffer.byteLength(JSON.stringify(content)) + FRAMING * content.length;
+  const size =
+    replySizes.get(content) ??
+    Buffer.byteLength(JSON.stringify(content)) + FRAMING * content.length;
+  replySizes.set(content, size);
+  return size;
 }
 
 /** Bytes, with framing. No token is shorter than a byte, so this also bounds the tokens. */

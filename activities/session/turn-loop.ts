@@ -85,7 +85,7 @@ async function deliver(session: Session, children: Child[]): Promise<void> {
 
 async function end({ log }: Session): Promise<void> {
   const result = resultOf(log.state);
-  const answered = result.status === "completed" || log.state.lastWord !== undefined;
+  const answered = result.status === "completed" || (!result.failure && log.state.lastWord);
   const { output } = answered ? await outputOf(log.state) : {};
   log.append([
     {

@@ -1,13 +1,16 @@
 import { createHash } from "node:crypto";
 import { promisify } from "node:util";
-import { gunzip, gzip } from "node:zlib";
+import { gunzip, gzip, gzipSync } from "node:zlib";
 import { type Dynamo, key } from "./dynamo.js";
 
 /** Well under DynamoDB's 400 KB an item. */
 export const CHUNK_BYTES = 350_000;
 
-export function compress(data: string | Uint8Array): Promise<Buffer> {
-  return promisify(gzip)(data, { level: 1 });
+/** Below this, handing the work to a thread costs more than doing it. */
+const INLINE_BYTES = 64 * 1024;
+
+export async function compress(data: string | Uint8Array): Promise<Buffer> {
+  return (data.length < INLINE_BYTES ? gzipSync : promisify(gzip))(data, { level: 1 });
 }
 
 export const decompress: (data: Uint8Array) => Promise<Buffer> = promisify(gunzip);

@@ -52,6 +52,7 @@ export class Dynamo {
         connectionTimeout: 20_000,
         throwOnRequestTimeout: true,
       },
+      cacheMiddleware: true,
       ...dynamodb,
       // The SDK's retry budget runs dry in an outage, which is when a paid reply must be held on to.
       maxAttempts: 1,

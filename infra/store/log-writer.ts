@@ -6,7 +6,7 @@ import { headerOf } from "../../core/summary.js";
 import type { Store } from "./store.js";
 
 /** How long an event waits for company, so that a reply and its quick reads share one write. */
-const LINGER_MS = 5;
+const LINGER_MS = 100;
 
 /** Another writer got there first. This one writes nothing more. */
 export class LogConflict extends Error {
