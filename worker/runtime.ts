@@ -16,7 +16,7 @@ import { Store } from "../infra/store/store.js";
 import { fateOf } from "../infra/workflow-fate.js";
 import { notifier } from "./notify.js";
 import { redactor } from "./redact.js";
-import { sweep } from "./sweep.js";
+import { openRoots, sweep } from "./sweep.js";
 import { createToolbox } from "./toolbox.js";
 import { resolveWorkspace } from "./workspace.js";
 
@@ -40,7 +40,8 @@ export interface RuntimeOptions {
 /** Coppice's activities and what they hold, for any kind of Temporal worker to serve. */
 export interface Runtime {
   activities: SessionActivities;
-  sweep(): Promise<string[]>;
+  /** Checks the next `most` open roots, or all of them. Returns those that it closed. */
+  sweep(most?: number): Promise<string[]>;
   /** Steps under way finish, and no new one begins. */
   drain(): void;
   /** Steps under way are cut off. */
@@ -92,9 +93,10 @@ export async function createRuntime(options: RuntimeOptions): Promise<Runtime> {
     draining: draining.signal,
     halting: halting.signal,
   };
+  const nextOpen = openRoots(store);
   return {
     activities: createSessionActivities(deps),
-    sweep: () => sweep(deps),
+    sweep: async (most = Number.POSITIVE_INFINITY) => sweep(deps, await nextOpen(most)),
     drain: () => draining.abort(),
     halt: () => halting.abort(),
     async close() {

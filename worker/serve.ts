@@ -9,6 +9,7 @@ import { createRuntime, type Runtime, type RuntimeOptions } from "./runtime.js";
 
 export const SHUTDOWN_GRACE_MS = 10_000;
 const SWEEP_MS = 15_000;
+const SWEEP_ROOTS = 200;
 /** A session in mid-call holds a slot and little else. */
 const ACTIVITY_SLOTS = 1024;
 /** After a halt, activities only have to log that they were cut off. */
@@ -37,7 +38,7 @@ async function sweepUntil(
 ): Promise<void> {
   const { logger, sweepMs = SWEEP_MS } = options;
   while (!signal.aborted) {
-    await runtime.sweep().then(
+    await runtime.sweep(SWEEP_ROOTS).then(
       (closed) =>
         closed.length > 0 && logger.info("Closed trees whose workflows were gone", { closed }),
       (error: unknown) =>

@@ -1,14 +1,29 @@
 import pLimit from "p-limit";
 import type { Dependencies } from "../activities/session/session.js";
+import type { Header } from "../core/result.js";
 import { seal } from "../infra/store/seal.js";
+import type { Store } from "../infra/store/store.js";
+
+/** Gives up to `most` open roots at a time, going round, so that a sweep's cost has a bound. */
+export function openRoots({ headers }: Store): (most: number) => Promise<string[]> {
+  let round: AsyncIterator<Header> | undefined;
+  return async (most) => {
+    round ??= headers.open();
+    const ids: string[] = [];
+    while (round && ids.length < most) {
+      const { done, value } = await round.next();
+      if (done) round = undefined;
+      else ids.push(value.session_id);
+    }
+    return ids;
+  };
+}
 
 /**
  * Records the end of each root whose workflow closed without doing so, and of its descendants.
  * Children of a live parent need no sweep: the parent sees them close. Returns the ids it closed.
  */
-export async function sweep(deps: Dependencies): Promise<string[]> {
-  const open: string[] = [];
-  for await (const { session_id } of deps.store.headers.open()) open.push(session_id);
+export async function sweep(deps: Dependencies, open: string[]): Promise<string[]> {
   const closed = await pLimit(4).map(open, async (id) => {
     if ((await deps.fateOf(id)).open) return [];
     const told: Promise<void>[] = [];
