@@ -23,6 +23,8 @@ export interface ListFilter {
   /** `incomplete` finds every ended tree in which any session did not complete. */
   status?: Header["status"] | "incomplete";
   profile?: string;
+  /** Lists this batch's rows, which are left out otherwise. */
+  batch_id?: string;
   /** By start time. */
   since?: Date;
   until?: Date;
@@ -90,11 +92,11 @@ export class Coppice {
 
   /** Roots, newest first, fetched as they are consumed. */
   async *list(filter: ListFilter = {}): AsyncGenerator<Header> {
-    const { after, until } = filter;
+    const { after, until, batch_id: batchId } = filter;
     const since = filter.since?.toISOString();
     const before = after ? `${after.started_at}#${after.session_id}` : until?.toISOString();
     if (since && before && since > before) return;
-    for await (const header of this.backend.store.headers.roots({ since, before })) {
+    for await (const header of this.backend.store.headers.roots({ since, before, batchId })) {
       if (passes(header, filter)) yield header;
     }
   }

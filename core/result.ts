@@ -46,12 +46,18 @@ export const Result = Totals.extend({
 });
 export type Result<Output = unknown> = Omit<z.infer<typeof Result>, "output"> & { output?: Output };
 
+/** A row that has not started is `pending` while its batch runs, and `not_run` once it has ended. */
+export const RowStatus = z.enum([...Status.options, "running", "pending", "not_run"]);
+export type RowStatus = z.infer<typeof RowStatus>;
+
 /** The one mutable record of a session: a summary of its log, with none of its text. */
 export const Header = Totals.extend({
   session_id: z.string(),
   parent_session_id: z.string().nullable(),
   /** Set on the root of a batch's row. */
   batch_id: z.string().optional(),
+  /** Set on a batch, which is listed among the roots: how many rows it has, and in each status. */
+  batch: z.object({ rows: z.number(), counts: z.record(RowStatus, z.number()) }).optional(),
   profile: z.string(),
   agent_name: z.string(),
   depth: z.number(),

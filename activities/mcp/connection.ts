@@ -66,7 +66,9 @@ export class Connection {
   async #probe(): Promise<void> {
     if (this.#probing) return;
     this.#probing = true;
-    await this.#client.ping().catch((error: unknown) => error instanceof McpError || this.close());
+    await this.#client.ping().catch(async (error: unknown) => {
+      if (!(error instanceof McpError)) await this.close();
+    });
     this.#probing = false;
   }
 
