@@ -11,7 +11,7 @@ afterEach(() => {
 });
 
 async function coppice(config, ...args) {
-  const log = vi.spyOn(console, "log").mockImplementation(() => {});
+  const log = vi.spyOn(process.stdout, "write").mockReturnValue(true);
   const program = new Command().option("--config <path>").option("--output <format>");
   register(program);
   await program.parseAsync([...args, "--config", config, "--output", "json"], { from: "user" });

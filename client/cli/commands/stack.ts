@@ -1,10 +1,11 @@
 import { dirname, resolve } from "node:path";
 import type { Command } from "commander";
+import { CoppiceError } from "../../../core/errors.js";
 import type { StackStatus } from "../../../infra/local/control.js";
+import { configOf } from "../connection.js";
+import { type Globals, note, print } from "../output.js";
 
-interface Options {
-  config?: string;
-  output?: string;
+interface Options extends Globals {
   keepAlive?: boolean;
 }
 
@@ -37,18 +38,16 @@ export function register(program: Command): void {
 async function up(options: Options): Promise<void> {
   const { env } = process;
   if (env.COPPICE_TABLE) {
-    const { CoppiceError } = await import("../../../core/errors.js");
     throw new CoppiceError(
       "invalid_request",
       "COPPICE_TABLE is set, so commands use a shared deployment and no local stack. " +
         "Unset it to run locally, or serve the deployment with `coppice worker`.",
     );
   }
-  const { loadConfig } = await import("../../../infra/config/load.js");
+  const loaded = await configOf(options);
   const { resolveTarget } = await import("../../target.js");
-  const loaded = await loadConfig({ path: options.config, cwd: process.cwd() });
   const { keepAlive } = options;
-  await resolveTarget({ loaded, env, needsWorker: true, keepAlive, onProgress: console.error });
+  await resolveTarget({ loaded, env, needsWorker: true, keepAlive, onProgress: note });
   await status(options);
 }
 
@@ -88,8 +87,4 @@ function describe(home: string, stack: StackStatus): string {
     `  Processes    ${pids.join(", ")}`,
     stack.keep_alive ? "It runs until `coppice down`." : "It stops after ten idle minutes.",
   ].join("\n");
-}
-
-function print({ output }: Options, value: object, text: string): void {
-  console.log(output === "json" ? JSON.stringify(value, null, 2) : text);
 }
