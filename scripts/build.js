@@ -69,7 +69,9 @@ async function build({ sources, hash }) {
   const incremental = ["--incremental", "--tsBuildInfoFile", join(emitted, "tsbuildinfo")];
   const types = await failureOf(tsc, "--outDir", emitted, ...incremental);
 
+  const { exclude } = readJson("tsconfig.json");
   const outputs = sources.flatMap((source) => {
+    if (exclude.some((path) => source === path || source.startsWith(`${path}/`))) return [];
     if (!source.endsWith(".ts")) return publish(join("dist", source), fs.readFileSync(source));
     return [".js", ".d.ts"]
       .map((extension) => source.replace(/\.ts$/, extension))
