@@ -84,6 +84,22 @@ export class Handle<Output = unknown> {
     }
   }
 
+  /** @internal The end of the latest reply to have streamed. `seq` is that of its reservation. */
+  draft(): Promise<{ seq: number; text: string } | undefined> {
+    return this.#backend.store.draft(this.id);
+  }
+
+  /** @internal The prompt and, if it has ended, the result, without reading what lies between. */
+  async bookends(): Promise<{ prompt?: string; result?: Result }> {
+    const { logs } = this.#backend.store;
+    const [[first], page] = await Promise.all([logs.pageAt(this.id, 0), logs.pageAt(this.id)]);
+    const last = page.at(-1);
+    return {
+      prompt: first?.type === "started" ? first.prompt : undefined,
+      result: last?.type === "ended" ? last.result : undefined,
+    };
+  }
+
   /** Cancels this session and its descendants, and returns once they have recorded their ends. */
   async cancel({ signal }: { signal?: AbortSignal } = {}): Promise<Result<Output>> {
     await this.#backend
