@@ -33,6 +33,13 @@ export class CoppiceError extends Error {
   }
 }
 
+/** The store or Temporal is out of reach. Unlike a site or a server that is down, it is waited out. */
+export class Outage extends CoppiceError {
+  constructor(message: string, options?: ErrorOptions) {
+    super("unavailable", message, options);
+  }
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

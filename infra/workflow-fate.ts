@@ -1,5 +1,5 @@
 import { type Client, WorkflowNotFoundError } from "@temporalio/client";
-import { CoppiceError, messageOf } from "../core/errors.js";
+import { messageOf, Outage } from "../core/errors.js";
 import type { WorkflowFate } from "./store/seal.js";
 
 type Closing = Extract<WorkflowFate, { open: false }>["closing"];
@@ -25,6 +25,6 @@ export async function fateOf(client: Client, workflowId: string): Promise<Workfl
   } catch (cause) {
     if (cause instanceof WorkflowNotFoundError)
       return { open: false, closedAt: 0, closing: lost("was lost") };
-    throw new CoppiceError("unavailable", `Cannot reach Temporal: ${messageOf(cause)}`, { cause });
+    throw new Outage(`Cannot reach Temporal: ${messageOf(cause)}`, { cause });
   }
 }

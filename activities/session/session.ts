@@ -1,4 +1,4 @@
-import { CoppiceError } from "../../core/errors.js";
+import { Outage } from "../../core/errors.js";
 import type { Event } from "../../core/events.js";
 import type { ModelGateway } from "../../core/model.js";
 import type { Catalog } from "../../core/plan.js";
@@ -40,6 +40,5 @@ export interface Session {
 
 /** Whether an error is about the ground under the session, so that Temporal should try again. */
 export function isInfrastructure(error: unknown): boolean {
-  const away = error instanceof CoppiceError && error.code === "unavailable";
-  return away || error instanceof LogConflict;
+  return error instanceof Outage || error instanceof LogConflict;
 }

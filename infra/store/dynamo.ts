@@ -14,7 +14,7 @@ import {
   type UpdateItemInput,
 } from "@aws-sdk/client-dynamodb";
 import pRetry from "p-retry";
-import { CoppiceError, messageOf } from "../../core/errors.js";
+import { messageOf, Outage } from "../../core/errors.js";
 
 export type Item = Record<string, AttributeValue>;
 
@@ -78,7 +78,7 @@ export class Dynamo {
           ? "Create it with `coppice init --table`."
           : "Check the AWS settings and that DynamoDB is reachable.";
       const message = `Cannot use the table ${this.table}: ${messageOf(cause)}. ${fix}`;
-      throw new CoppiceError("unavailable", message, { cause });
+      throw new Outage(message, { cause });
     }
   }
 
