@@ -11,6 +11,7 @@ function charge(state: SessionState, event: Reply | EventOf<"call_failed">): Res
   const { reservation } = state;
   if (!reservation) throw new Error(`Event ${event.seq} settles a call that was not reserved`);
   state.reservation = undefined;
+  state.timing.call = reservation;
   state.own = addTotals(state.own, totalsOfCall(event, reservation.model, state.started.profile));
   return reservation;
 }

@@ -2,6 +2,7 @@ import { CoppiceError } from "./errors.js";
 import { type Event, type EventOf, LOG_FORMAT } from "./events.js";
 import { foldFailure, foldReply } from "./fold-call.js";
 import { foldResume } from "./fold-resume.js";
+import { foldTiming } from "./fold-timing.js";
 import { type Call, childOf, latestCalls, noTrouble, type SessionState } from "./state.js";
 import { NO_TOTALS } from "./totals.js";
 
@@ -15,6 +16,7 @@ export function fold(events: readonly Event[], from?: SessionState): SessionStat
     if (state) apply(state, event);
     else if (event.type === "started") state = begin(event);
     else throw new Error(`The log begins with ${event.type}`);
+    foldTiming(state, event);
     state.seq++;
   }
   return state;
@@ -31,6 +33,7 @@ function begin(started: EventOf<"started">): SessionState {
     run: 1,
     seq: 0,
     fence: [1, 0, 0],
+    timing: { run: { seq: 0, at: started.at } },
     turns: [],
     notes: [],
     replies: 0,

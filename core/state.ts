@@ -1,4 +1,5 @@
 import type { EventOf, Fence, Terms } from "./events.js";
+import type { Timing } from "./fold-timing.js";
 import type { ReplyPart, ToolCallPart } from "./message.js";
 import type { ModelSpec } from "./model.js";
 import { type Nano, toNano } from "./money.js";
@@ -38,6 +39,7 @@ export interface Child extends Pick<EventOf<"child_requested">, "spec" | "fork">
   id: string;
   spec: SpawnSpec;
   phase: "queued" | "running" | "ended" | "refused";
+  askedBy?: Pick<Call, "reply" | "index">;
   /** Its latest start. */
   start?: EventOf<"child_started">;
   /** Its latest end, kept through a restart since that money stays spent. */
@@ -69,6 +71,7 @@ export interface SessionState {
   /** The number of events folded, and so the next one's `seq`. */
   seq: number;
   fence: Fence;
+  timing: Timing;
   context?: { system: string; tools: ToolSpec[] };
   /** The run that loaded `context`. Each run loads its own, since its terms may differ. */
   contextRun?: number;

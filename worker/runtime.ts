@@ -17,6 +17,7 @@ import { fateOf } from "../infra/workflow-fate.js";
 import { notifier } from "./notify.js";
 import { redactor } from "./redact.js";
 import { openRoots, sweep } from "./sweep.js";
+import { createTelemetry } from "./telemetry/telemetry.js";
 import { createToolbox } from "./toolbox.js";
 import { resolveWorkspace } from "./workspace.js";
 
@@ -46,6 +47,10 @@ export interface Runtime {
   drain(): void;
   /** Steps under way are cut off. */
   halt(): void;
+  /** Prometheus text: what this process has counted, and what waits in the whole deployment. */
+  metrics(): Promise<string>;
+  /** Sends the spans that are waiting. It never throws. `close` does so too. */
+  flush(): Promise<void>;
   close(): Promise<void>;
 }
 
@@ -76,6 +81,8 @@ export async function createRuntime(options: RuntimeOptions): Promise<Runtime> {
     hiddenPaths: env.COPPICE_HOME ? [env.COPPICE_HOME] : [],
   });
   const store = new Store({ ...options.endpoints, patienceMs: STORE_PATIENCE_MS });
+  const redact = redactor([...toolbox.secrets, webhook ?? ""]);
+  const telemetry = await createTelemetry({ env, providers, store, logger, redact });
   const [draining, halting] = [new AbortController(), new AbortController()];
   const deps: Dependencies = {
     store,
@@ -86,9 +93,12 @@ export async function createRuntime(options: RuntimeOptions): Promise<Runtime> {
     resolveWorkspace: (path) => resolveWorkspace(path, loaded.dir, workspaceRoots),
     listFiles: (workspace, pattern, signal) =>
       listFiles(toolbox.settings, workspace, pattern, signal),
-    redact: redactor([...toolbox.secrets, webhook ?? ""]),
+    redact,
     notify: notifier(webhook, logger),
-    onCommit: options.onCommit,
+    onCommit(events, state) {
+      telemetry.onCommit(events, state);
+      options.onCommit?.(events, state);
+    },
     sliceMs: options.sliceMs ?? (() => SLICE_MS),
     draining: draining.signal,
     halting: halting.signal,
@@ -99,9 +109,11 @@ export async function createRuntime(options: RuntimeOptions): Promise<Runtime> {
     sweep: async (most = Number.POSITIVE_INFINITY) => sweep(deps, await nextOpen(most)),
     drain: () => draining.abort(),
     halt: () => halting.abort(),
+    metrics: telemetry.metrics,
+    flush: telemetry.flush,
     async close() {
       store.close();
-      await toolbox.close();
+      await Promise.all([toolbox.close(), telemetry.close()]);
     },
   };
 }

@@ -1,0 +1,20 @@
+// Names for spans and metrics. None repeats text that a model or a person wrote.
+import type { EventOf } from "../../core/events.js";
+import type { SessionState } from "../../core/state.js";
+
+export type Settlement = EventOf<"call_replied" | "call_failed">;
+
+/** A model may call any name. Only one that it was offered is repeated. */
+export function toolLabel({ context }: SessionState, name: string): string {
+  return context?.tools.some((tool) => tool.name === name) ? name : "unknown";
+}
+
+/** Why a model call gave no reply, if it gave none. */
+export function callError(event: Settlement): string | undefined {
+  return event.type === "call_failed" ? (event.failure?.class ?? "interrupted") : undefined;
+}
+
+export function approvalOutcome({ approved, by }: EventOf<"approval_decided">): string {
+  if (approved) return "approved";
+  return by === "timeout" || by === "unattended" ? by : "denied";
+}

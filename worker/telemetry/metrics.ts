@@ -1,0 +1,146 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { Counter, Gauge, Histogram, Registry } from "prom-client";
+import type { Event } from "../../core/events.js";
+import { toUsd } from "../../core/money.js";
+import type { SessionState } from "../../core/state.js";
+import type { Store } from "../../infra/store/store.js";
+import { type Census, censusOf } from "./census.js";
+import { approvalOutcome, callError, type Settlement, toolLabel } from "./labels.js";
+import type { Warn } from "./settings.js";
+
+/** Callers choose models, and MCP servers their tools' names, so those labels need a bound. */
+const MAX_LABEL_VALUES = 100;
+/** A scrape waits this long for the store, then serves the last count. */
+const CENSUS_WAIT_MS = 2000;
+const CALL_SECONDS = [0.25, 0.5, 1, 2, 4, 8, 16, 32, 64, 128, 256];
+
+const GAUGES: [keyof Census, string, string][] = [
+  ["trees", "coppice_running_trees", "Trees that have not ended, in the whole deployment."],
+  [
+    "sessions",
+    "coppice_running_sessions",
+    "Sessions that have not ended, in the whole deployment.",
+  ],
+  [
+    "approvals",
+    "coppice_waiting_approvals",
+    "Calls that wait for a person, in the whole deployment.",
+  ],
+];
+
+function bounded(): (value: string) => string {
+  const seen = new Set<string>();
+  return (value) => {
+    if (seen.size < MAX_LABEL_VALUES) seen.add(value);
+    return seen.has(value) ? value : "other";
+  };
+}
+
+/** Each event is stored by one worker and counted by that one, so counters add up over a fleet. */
+export class Metrics {
+  readonly #registry = new Registry();
+  readonly #label = { profile: bounded(), model: bounded(), tool: bounded() };
+  readonly #census: () => Promise<Census>;
+  readonly #warn: Warn;
+
+  readonly #cost = this.#counter("cost_usd", "Dollars charged.", "profile", "model", "confirmed");
+  readonly #tokens = this.#counter("tokens", "Tokens billed.", "profile", "model", "type");
+  readonly #calls = this.#counter("model_calls", "Requests to models.", "model", "outcome");
+  readonly #retries = this.#counter("model_retries", "Failures worth a retry.", "model", "class");
+  readonly #takeovers = this.#counter(
+    "activity_retries",
+    "Sessions taken over from a lost attempt.",
+  );
+  readonly #tools = this.#counter("tool_calls", "Tool calls with a result.", "tool", "outcome");
+  readonly #approvals = this.#counter("approvals", "Approvals decided.", "outcome");
+  readonly #started = this.#counter("sessions_started", "Runs begun.", "profile", "root");
+  readonly #ended = this.#counter("sessions_ended", "Runs ended.", "profile", "root", "status");
+  readonly #failed = this.#counter("session_failures", "Runs that failed.", "class");
+  readonly #seconds = new Histogram({
+    name: "coppice_model_call_duration_seconds",
+    help: "From a call's reservation to the end of its reply.",
+    labelNames: ["model"],
+    buckets: CALL_SECONDS,
+    registers: [this.#registry],
+  });
+
+  constructor(store: Store, warn: Warn) {
+    this.#census = censusOf(store);
+    this.#warn = warn;
+  }
+
+  #counter(name: string, help: string, ...labelNames: string[]): Counter {
+    const registers = [this.#registry];
+    return new Counter({ name: `coppice_${name}_total`, help, labelNames, registers });
+  }
+
+  count(events: readonly Event[], state: SessionState): void {
+    const profile = this.#label.profile(state.started.profile);
+    const root = String(state.started.parent_session_id === null);
+    for (const event of events) {
+      switch (event.type) {
+        case "started":
+        case "resumed":
+          this.#started.inc({ profile, root });
+          break;
+        case "claimed":
+          if (event.fence[2] > 1) this.#takeovers.inc();
+          break;
+        case "call_replied":
+        case "call_failed":
+          this.#countCall(event, state, profile);
+          break;
+        case "tool_result": {
+          const tool = this.#label.tool(toolLabel(state, event.tool));
+          this.#tools.inc({ tool, outcome: event.is_error ? "error" : "ok" });
+          break;
+        }
+        case "approval_decided":
+          this.#approvals.inc({ outcome: approvalOutcome(event) });
+          break;
+        case "ended":
+          this.#ended.inc({ profile, root, status: event.result.status });
+          if (event.result.failure) this.#failed.inc({ class: event.result.failure.class });
+      }
+    }
+  }
+
+  #countCall(event: Settlement, { timing: { call } }: SessionState, profile: string): void {
+    if (!call) return;
+    const model = this.#label.model(call.model);
+    const outcome = callError(event) ?? "replied";
+    this.#calls.inc({ model, outcome });
+    this.#cost.inc(
+      { profile, model, confirmed: String(!event.unconfirmed) },
+      toUsd(event.cost_nano),
+    );
+    if (event.type === "call_replied") {
+      const ms = Math.max(0, Date.parse(event.at) - Date.parse(call.at));
+      this.#seconds.observe({ model }, ms / 1000);
+    } else if (event.retry_at !== undefined) this.#retries.inc({ model, class: outcome });
+    if (!event.usage) return;
+    const { cache_read_tokens: cache_read, cache_write_tokens: cache_write } = event.usage;
+    // Disjoint, so that a sum over types counts each token once.
+    const input = Math.max(0, event.usage.input_tokens - cache_read - cache_write);
+    const tokens = { input, cache_read, cache_write, output: event.usage.output_tokens };
+    for (const [type, n] of Object.entries(tokens)) this.#tokens.inc({ profile, model, type }, n);
+  }
+
+  /** The gauges are made by the first count, since a zero before it would be a lie. */
+  #show(census: Census): void {
+    const registers = [this.#registry];
+    for (const [field, name, help] of GAUGES) {
+      const known = this.#registry.getSingleMetric(name) as Gauge | undefined;
+      (known ?? new Gauge({ name, help, registers })).set(census[field]);
+    }
+  }
+
+  async text(): Promise<string> {
+    const counted = this.#census().then(
+      (census) => this.#show(census),
+      (error: unknown) => this.#warn("Open trees could not be counted", error),
+    );
+    await Promise.race([counted, sleep(CENSUS_WAIT_MS, undefined, { ref: false })]);
+    return this.#registry.metrics();
+  }
+}

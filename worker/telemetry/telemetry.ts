@@ -1,0 +1,46 @@
+import type { Logger } from "@temporalio/worker";
+import type { Config } from "../../core/config.js";
+import { messageOf } from "../../core/errors.js";
+import type { OnCommit } from "../../infra/store/log-writer.js";
+import type { Store } from "../../infra/store/store.js";
+import { Metrics } from "./metrics.js";
+import { traceSettings } from "./settings.js";
+
+export interface TelemetryOptions {
+  env: NodeJS.ProcessEnv;
+  providers: Config["providers"];
+  store: Store;
+  logger: Logger;
+  redact(text: string): string;
+}
+
+export interface Telemetry {
+  onCommit: OnCommit;
+  metrics(): Promise<string>;
+  flush(): Promise<void>;
+  close(): Promise<void>;
+}
+
+/** Traces and metrics are projections of the log. No fault in them reaches a session. */
+export async function createTelemetry(options: TelemetryOptions): Promise<Telemetry> {
+  const { env, store, logger, redact } = options;
+  const warn = (message: string, error: unknown): void =>
+    logger.warn(message, { reason: redact(messageOf(error)) });
+  const metrics = new Metrics(store, warn);
+  const settings = traceSettings(env, warn);
+  const traces =
+    settings && (await (await import("./otlp.js")).startTraces(settings, options, warn));
+  return {
+    onCommit(events, state) {
+      try {
+        metrics.count(events, state);
+        traces?.record(events, state);
+      } catch (error) {
+        warn("Telemetry skipped some events", error);
+      }
+    },
+    metrics: () => metrics.text(),
+    flush: async () => traces?.flush(),
+    close: async () => traces?.close(),
+  };
+}
