@@ -5,19 +5,14 @@ import pLimit from "p-limit";
 import { z } from "zod";
 import { CoppiceError, parseOrRefuse } from "../core/errors.js";
 import { RootId, splitOwnedId } from "../core/ids.js";
-import { Request } from "../core/request.js";
+import { Request, type RunRequest } from "../core/request.js";
 import { type Header, isWhole, type Result } from "../core/result.js";
 import type { JsonSchema } from "../core/tool.js";
 import { type Approval, listApprovals } from "./approvals.js";
 import type { Backend } from "./backend.js";
 import { Handle } from "./handle.js";
 
-export interface RunRequest<Output = unknown> extends Omit<Request, "output_schema"> {
-  /** The root's id. With one that was used before, that run is joined or its result returned. */
-  id?: string;
-  /** A zod schema also types `output`. */
-  output_schema?: z.ZodType<Output> | JsonSchema;
-}
+export type { RunRequest };
 
 export interface ListFilter {
   /** `incomplete` finds every ended tree in which any session did not complete. */

@@ -7,6 +7,7 @@ import { Prompt, Raise } from "../core/request.js";
 import type { RestartPlan } from "../core/restart-plan.js";
 import type { Header, Result } from "../core/result.js";
 import { withLiveTotals } from "../core/summary.js";
+import { withTypedOutput } from "../core/typed-output.js";
 import { type Answer, type Approval, decide, listApprovals } from "./approvals.js";
 import { type Backend, notFound } from "./backend.js";
 import { outcomeOf } from "./outcome.js";
@@ -35,8 +36,7 @@ export class Handle<Output = unknown> {
   /** Waits for the end. A session that failed or was cancelled has a result too. */
   async result({ signal }: { signal?: AbortSignal } = {}): Promise<Result<Output>> {
     const result = await outcomeOf(this.#backend, this.id, this.#run, signal);
-    if (!this.#schema || result.output === undefined) return result as Result<Output>;
-    return { ...result, output: this.#schema.parse(result.output) };
+    return withTypedOutput(result, this.#schema);
   }
 
   /** Waits until a worker has begun the run, and throws if it rejected the request. */

@@ -40,7 +40,7 @@ export interface Wait {
 }
 
 /** `abridged` means that the answer and the breakdowns were left in the log, to keep history small. */
-export type WorkflowResult = Result & { abridged?: true };
+export type WorkflowResult<Output = unknown> = Result<Output> & { abridged?: true };
 
 export type Progress =
   | { result: WorkflowResult }
@@ -57,4 +57,9 @@ export type Progress =
 
 export interface SessionActivities {
   advanceSession(advance: Advance): Promise<Progress>;
+}
+
+/** For a workflow of someone else's, whose child session closed without a result. */
+export interface RecoveryActivities {
+  recoverSessionResult(sessionId: string): Promise<WorkflowResult>;
 }

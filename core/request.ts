@@ -31,6 +31,13 @@ export const Request = z.strictObject({
 });
 export type Request = z.infer<typeof Request>;
 
+export interface RunRequest<Output = unknown> extends Omit<Request, "output_schema"> {
+  /** The root's id. With one that was used before, that run is joined or its result returned. */
+  id?: string;
+  /** A zod schema also types `output`. */
+  output_schema?: z.ZodType<Output> | JsonSchema;
+}
+
 /** What a restart or a follow-up may change. */
 export const Raise = Request.pick({
   max_cost_usd: true,

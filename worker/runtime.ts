@@ -7,7 +7,7 @@ import type { Dependencies } from "../activities/session/session.js";
 import { listFiles } from "../activities/tools/index.js";
 import type { ModelSpec } from "../core/model.js";
 import type { Catalog } from "../core/plan.js";
-import type { SessionActivities } from "../core/progress.js";
+import type { RecoveryActivities, SessionActivities } from "../core/progress.js";
 import type { LoadedConfig } from "../infra/config/load.js";
 import { expandVariables } from "../infra/config/variables.js";
 import type { Endpoints } from "../infra/endpoints.js";
@@ -15,6 +15,7 @@ import type { OnCommit } from "../infra/store/log-writer.js";
 import { Store } from "../infra/store/store.js";
 import { fateOf } from "../infra/workflow-fate.js";
 import { notifier } from "./notify.js";
+import { createRecoveryActivities } from "./recover-result.js";
 import { redactor } from "./redact.js";
 import { openRoots, sweep } from "./sweep.js";
 import { createTelemetry } from "./telemetry/telemetry.js";
@@ -40,7 +41,7 @@ export interface RuntimeOptions {
 
 /** Coppice's activities and what they hold, for any kind of Temporal worker to serve. */
 export interface Runtime {
-  activities: SessionActivities;
+  activities: SessionActivities & RecoveryActivities;
   /** Checks the next `most` open roots, or all of them. Returns those that it closed. */
   sweep(most?: number): Promise<string[]>;
   /** Steps under way finish, and no new one begins. */
@@ -105,7 +106,7 @@ export async function createRuntime(options: RuntimeOptions): Promise<Runtime> {
   };
   const nextOpen = openRoots(store);
   return {
-    activities: createSessionActivities(deps),
+    activities: { ...createSessionActivities(deps), ...createRecoveryActivities(deps) },
     sweep: async (most = Number.POSITIVE_INFINITY) => sweep(deps, await nextOpen(most)),
     drain: () => draining.abort(),
     halt: () => halting.abort(),

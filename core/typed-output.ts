@@ -1,0 +1,22 @@
+// Workflows import this, so it must not load zod: a caller's schema brings its own methods.
+import type { z } from "zod";
+import type { Result } from "./result.js";
+
+/**
+ * Parses `output` with the caller's schema. A refinement has no JSON Schema, so the worker cannot
+ * have checked it. That fails the result and keeps the answer, which has been paid for.
+ */
+export function withTypedOutput<Output>(
+  result: Result,
+  schema: z.ZodType<Output> | undefined,
+): Result<Output> {
+  if (!schema || result.output === undefined) return result as Result<Output>;
+  const { output, ...rest } = result;
+  const parsed = schema.safeParse(output);
+  if (parsed.success) return { ...rest, output: parsed.data };
+  const faults = parsed.error.issues.map(
+    ({ path, message }) => `${["output", ...path].join(".")}: ${message}`,
+  );
+  const message = `The answer matched output_schema as JSON Schema, but not as zod. ${faults.join("; ")}`;
+  return { ...rest, status: "failed", failure: { class: "output_invalid", message } };
+}

@@ -1,0 +1,1 @@
+export { type EmbeddedCoppice, type EmbedOptions, embed } from "./embed.js";

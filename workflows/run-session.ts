@@ -1,0 +1,89 @@
+import {
+  ApplicationFailure,
+  CancellationScope,
+  CancelledFailure,
+  ChildWorkflowCancellationType,
+  ChildWorkflowFailure,
+  type ChildWorkflowOptions,
+  ParentClosePolicy,
+  proxyActivities,
+  startChild,
+  uuid4,
+  workflowInfo,
+} from "@temporalio/workflow";
+import type { z } from "zod";
+import { messageOf } from "../core/errors.js";
+import {
+  type RecoveryActivities,
+  SESSION_WORKFLOW,
+  type WorkflowResult,
+} from "../core/progress.js";
+import type { RunRequest } from "../core/request.js";
+import type { JsonSchema } from "../core/tool.js";
+import { withTypedOutput } from "../core/typed-output.js";
+
+/** `taskQueue` is where Coppice's workers poll. Default: this workflow's own. */
+export type SessionOptions = Pick<
+  ChildWorkflowOptions,
+  "taskQueue" | "priority" | "memo" | "typedSearchAttributes"
+>;
+
+/** Names the calling workflow, in the characters that a root's id may hold. */
+function newId(): string {
+  const caller = workflowInfo().workflowId.replace(/[^\w:+=-]/g, "-");
+  return `${caller.replace(/^[^A-Za-z0-9]+/, "").slice(0, 120) || "session"}-${uuid4().slice(-12)}`;
+}
+
+function isZod<Output>(schema: RunRequest<Output>["output_schema"]): schema is z.ZodType<Output> {
+  return typeof schema?.safeParse === "function";
+}
+
+function jsonSchemaOf(schema: z.ZodType): JsonSchema {
+  try {
+    return schema.toJSONSchema({ io: "input" });
+  } catch (error) {
+    // Any other kind of error would have Temporal retry the workflow task for ever.
+    const message = `output_schema has no JSON Schema: ${messageOf(error)}`;
+    throw ApplicationFailure.nonRetryable(message, "invalid_request");
+  }
+}
+
+function resultAfter(error: unknown, id: string, taskQueue?: string): Promise<WorkflowResult> {
+  const cause = error instanceof ChildWorkflowFailure ? error.cause : error;
+  if (cause instanceof ApplicationFailure) {
+    const [result] = cause.details ?? [];
+    if (result) return Promise.resolve(result as WorkflowResult);
+    if (cause.type === "invalid_request") throw cause;
+  }
+  const { recoverSessionResult } = proxyActivities<RecoveryActivities>({
+    taskQueue,
+    startToCloseTimeout: "1 minute",
+    retry: { initialInterval: "500 ms", maximumInterval: "10 s" },
+  });
+  return CancellationScope.nonCancellable(() => recoverSessionResult(id));
+}
+
+/**
+ * Runs a tree as a child of the calling workflow, and returns its result whatever its status. It
+ * throws an `ApplicationFailure` for a request that the worker refuses. When the caller's own scope
+ * is cancelled, it waits for the tree to stop and throws a `CancelledFailure` that holds the result.
+ */
+export async function runSession<Output = unknown>(
+  request: RunRequest<Output>,
+  options: SessionOptions = {},
+): Promise<WorkflowResult<Output>> {
+  const { id = newId(), output_schema: given, ...rest } = request;
+  const schema = isZod(given) ? given : undefined;
+  const scope = CancellationScope.current();
+  const child = await startChild<(input: unknown) => Promise<WorkflowResult>>(SESSION_WORKFLOW, {
+    ...options,
+    workflowId: id,
+    args: [{ ...rest, output_schema: schema ? jsonSchemaOf(schema) : given }],
+    // The default terminates the tree, which then could not record its end.
+    parentClosePolicy: ParentClosePolicy.REQUEST_CANCEL,
+    cancellationType: ChildWorkflowCancellationType.WAIT_CANCELLATION_COMPLETED,
+  });
+  const result = await child.result().catch((error) => resultAfter(error, id, options.taskQueue));
+  if (scope.consideredCancelled) throw new CancelledFailure(`${id} was cancelled`, [result]);
+  return withTypedOutput(result, schema);
+}
