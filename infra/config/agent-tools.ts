@@ -1,6 +1,7 @@
 import { matches } from "../../core/policy.js";
 import { READ_ONLY_TOOLS, SESSION_TOOLS } from "../../core/tool.js";
 
+const MAX_LIST = 32_000;
 const SPAWNING = ["spawn_agent", "agent_list", "agent_output"];
 
 /** Claude Code's tools, in lower case, and ours for each. */
@@ -31,18 +32,35 @@ interface Entry {
   scope: string | undefined;
 }
 
+/** A name, and its brackets: these may nest one deep, as in `Bash(kill $(cat pid))`. */
+const ENTRY = /([\w*][\w*./:-]*)(?: *\(((?:[^()]|\([^()]*\))*)\))?/g;
+const NEGATION = /^(except|excluding|but|no|not|never|without)$/i;
+
+function equivalentsOf(name: string): string[] {
+  if (!name.startsWith("mcp__")) return EQUIVALENTS.get(name.toLowerCase()) ?? [];
+  const ours = name.replace(/[^\w*-]/g, "_");
+  return [ours.split("__").length === 2 && !ours.endsWith("*") ? `${ours}__*` : ours];
+}
+
 /** A YAML list, or names parted by commas or spaces. */
-function entries(value: unknown): Entry[] {
+function entries(key: string, value: unknown): Entry[] {
   const items = [value ?? []].flat();
-  if (items.some((item) => typeof item !== "string" && item !== null)) {
-    throw new Error("tools and disallowedTools must be lists of names");
+  const list = items.join(",");
+  if (list.length > MAX_LIST) throw new Error(`${key} is over ${MAX_LIST} characters long`);
+  const found = [...list.matchAll(ENTRY)];
+  // Picking the names out of "All except Bash", or of "Bash(git", would grant what it withholds.
+  if (
+    items.some((item) => typeof item !== "string" && item !== null) ||
+    found.some(([, name = ""]) => NEGATION.test(name)) ||
+    /[()]/.test(list.replace(ENTRY, ""))
+  ) {
+    throw new Error(`${key} must be a list of names, such as Read, Grep`);
   }
-  const found = items.join(",").matchAll(/([\w*][\w*.-]*)(?:\(([^()]*)\))?/g);
-  return [...found].map(([text, name = "", scope]) => {
-    const mcp = name.split("__").length === 2 && !name.endsWith("*") ? `${name}__*` : name;
-    const ours = name.startsWith("mcp__") ? [mcp] : (EQUIVALENTS.get(name.toLowerCase()) ?? []);
-    return { text, ours, scope: scope === "*" ? undefined : scope };
-  });
+  return found.map(([text, name = "", scope]) => ({
+    text,
+    ours: equivalentsOf(name),
+    scope: scope === "*" ? undefined : scope,
+  }));
 }
 
 /** Maps an agent file's tools to ours. What cannot be matched exactly is narrowed, never widened. */
@@ -50,7 +68,7 @@ export function mapTools(
   fields: { tools?: unknown; disallowedTools?: unknown },
   warn: (text: string) => void,
 ): { tools: string[]; spawns?: string[] } {
-  const listed = entries(fields.tools);
+  const listed = entries("tools", fields.tools);
   const tools = new Set(listed.length === 0 ? READ_ONLY_TOOLS : []);
   let spawns: string[] | undefined;
   const unknown: string[] = [];
@@ -60,7 +78,8 @@ export function mapTools(
       granted = [...READ_ONLY_TOOLS];
       warn(`"${text}" gives only the read-only tools. List any others by name`);
     } else if (ours.length === 0) {
-      unknown.push(text);
+      // The second word of "All tools".
+      if (text !== "tools") unknown.push(text);
     } else if (scope !== undefined && ours === SPAWNING) {
       spawns = [...(spawns ?? []), ...(scope.match(/[^\s,]+/g) ?? [])];
     } else if (scope !== undefined) {
@@ -73,8 +92,9 @@ export function mapTools(
   // Any tool's long result becomes an artifact.
   if (tools.size > 0) tools.add("read_artifact");
 
-  for (const { text, ours } of entries(fields.disallowedTools)) {
-    if (ours.length === 0 && text !== "*") warn(`ignored ${text} in disallowedTools: no such tool`);
+  for (const { text, ours } of entries("disallowedTools", fields.disallowedTools)) {
+    if (ours.length === 0 && text !== "*")
+      warn(`ignored ${text} in disallowedTools: no equivalent`);
     for (const banned of text === "*" ? [text] : ours) {
       for (const tool of tools) {
         if (matches(banned, tool)) tools.delete(tool);

@@ -38,7 +38,12 @@ export function describeFault({ path, message }: Fault): string {
 }
 
 /** One error for all of a file's faults, each as `file:line: path: message`. */
-export function configError(file: string, text: string, faults: Fault[]): CoppiceError {
+export function configError(
+  file: string,
+  text: string,
+  faults: Fault[],
+  warnings: string[] = [],
+): CoppiceError {
   const lineOf = lineFinder(text);
   const lines = faults
     .map((fault) => ({ fault, line: fault.line ?? lineOf(fault.path) }))
@@ -46,6 +51,7 @@ export function configError(file: string, text: string, faults: Fault[]): Coppic
     .slice(0, MAX_SHOWN)
     .map(({ fault, line }) => `${file}:${line}: ${describeFault(fault)}`);
   if (faults.length > MAX_SHOWN) lines.push(`and ${faults.length - MAX_SHOWN} more`);
+  const notes = warnings.slice(0, MAX_SHOWN).map((warning) => `warning: ${warning}`);
   const heading = lines.length > 1 ? [`The config has ${faults.length} faults.`] : [];
-  return new CoppiceError("invalid_config", [...heading, ...lines].join("\n  "));
+  return new CoppiceError("invalid_config", [...heading, ...lines, ...notes].join("\n  "));
 }

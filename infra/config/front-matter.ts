@@ -5,6 +5,9 @@ export interface FrontMatter {
   body: string;
 }
 
+/** How the lines of a description's examples start: `Context:`, `user:` and so on. */
+const PROSE = /^([A-Z]|(user|assistant|context|commentary|examples?|https?)$)/;
+
 function tryYaml(text: string): Record<string, unknown> | undefined {
   try {
     const value: unknown = parse(text, { logLevel: "error" }) ?? {};
@@ -14,46 +17,50 @@ function tryYaml(text: string): Record<string, unknown> | undefined {
   }
 }
 
-/**
- * Reads each key on its own, and as plain text where it is not YAML. A description often holds
- * lines such as `user: "..."`, so only one of `keys` ends it.
- */
-function readLoosely(header: string, keys: readonly string[]): Record<string, unknown> {
+/** Reads each key on its own, and as plain text where it is not YAML. */
+function readLoosely(lines: string[], isProse: (key: string) => boolean): Record<string, unknown> {
   const texts = new Map<string, string>();
+  const lastExampleEnd = lines.findLastIndex((line) => line.includes("</example>"));
   let current = "";
-  for (const line of header.split("\n")) {
+  let inExample = false;
+  for (const [index, line] of lines.entries()) {
     const [, key, rest = ""] = /^([\w-]+)\s*:(.*)$/s.exec(line) ?? [];
-    if (key && (current !== "description" || keys.includes(key))) {
+    if (key && !(/^description$/i.test(current) && (inExample || isProse(key)))) {
       if (texts.has(key)) throw new Error(`"${key}" is given twice`);
       current = key;
       texts.set(key, rest);
     } else if (current) {
       texts.set(current, `${texts.get(current)}\n${line}`);
     }
+    const [opened, closed] = [line.lastIndexOf("<example>"), line.lastIndexOf("</example>")];
+    if (opened !== closed) inExample = opened > closed && index < lastExampleEnd;
   }
   return Object.fromEntries(
     [...texts].map(([key, text]) => {
       const parsed = tryYaml(`${key}: ${text}`);
+      const isText = /^description$/i.test(key);
       if (parsed && Object.keys(parsed).length === 1) {
-        if (key !== "description" || typeof parsed[key] === "string") return [key, parsed[key]];
+        if (!isText || typeof parsed[key] === "string") return [key, parsed[key]];
       }
-      return [key, text.trim().replaceAll("\\n", "\n")];
+      return [key, isText ? text.trim().replaceAll("\\n", "\n") : text.trim()];
     }),
   );
 }
 
-/** `keys` are those that the format defines. */
-export function readFrontMatter(text: string, keys: readonly string[]): FrontMatter {
+/** `isKey` knows the format's own keys, which end a description that is not valid YAML. */
+export function readFrontMatter(text: string, isKey: (key: string) => boolean): FrontMatter {
   const [first = "", ...lines] = text.trimStart().split("\n");
   const isFence = (line: string): boolean => line.trimEnd() === "---";
   if (!isFence(first)) throw new Error("it does not start with front matter (a --- line)");
   const end = lines.findIndex(isFence);
   if (end < 0) throw new Error("its front matter has no closing --- line");
-  const header = lines.slice(0, end).join("\n");
-  const strict = tryYaml(header);
-  const sound = strict && typeof (strict.description ?? "") === "string";
+  const header = lines.slice(0, end).map((line) => line.replaceAll("\u00a0", " "));
+  const isProse = (key: string): boolean => PROSE.test(key) && !isKey(key);
+  const strict = tryYaml(header.join("\n"));
+  const sound =
+    strict && typeof (strict.description ?? "") === "string" && !Object.keys(strict).some(isProse);
   return {
-    fields: sound ? strict : readLoosely(header, keys),
+    fields: sound ? strict : readLoosely(header, isProse),
     body: lines
       .slice(end + 1)
       .join("\n")

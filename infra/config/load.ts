@@ -1,4 +1,5 @@
 import { existsSync } from "node:fs";
+import { homedir } from "node:os";
 import { dirname, join, relative, resolve } from "node:path";
 import type { Config } from "../../core/config.js";
 import { CoppiceError, messageOf } from "../../core/errors.js";
@@ -58,9 +59,13 @@ function readConfigText(path: string, sources: Sources): string {
   }
 }
 
+function agentFolder(entry: string, dir: string): string {
+  return entry.startsWith("~/") ? join(homedir(), entry.slice(2)) : resolve(dir, entry);
+}
+
 function* missingFiles(config: Config, dir: string, sources: Sources): Generator<Fault> {
   for (const [index, entry] of config.agent_dirs.entries()) {
-    const folder = resolve(dir, entry);
+    const folder = agentFolder(entry, dir);
     if (!existsSync(folder)) yield { path: ["agent_dirs", index], message: `no folder ${folder}` };
   }
   for (const [index, entry] of config.plugins.entries()) {
@@ -75,7 +80,12 @@ function* missingFiles(config: Config, dir: string, sources: Sources): Generator
 }
 
 /** Throws one `invalid_config` that lists every fault by file and line. Runs no plugin or server. */
-export async function loadConfig(options: { path?: string; cwd: string }): Promise<LoadedConfig> {
+export async function loadConfig(options: {
+  path?: string;
+  cwd: string;
+  /** Only for what `sonnet` and its kin mean in an agent file. Default: this process's. */
+  env?: NodeJS.ProcessEnv;
+}): Promise<LoadedConfig> {
   const cwd = resolve(options.cwd);
   const path = locate(options.path, cwd);
   const dir = path ? dirname(path) : cwd;
@@ -94,8 +104,9 @@ export async function loadConfig(options: { path?: string; cwd: string }): Promi
   for (const name of Object.keys(written.mcp_servers)) {
     if (shared.has(name)) warnOf(mcpJson)(`server "${name}": skipped: the config defines it too`);
   }
-  const folders = [".claude/agents", ...written.agent_dirs].map((entry) => resolve(dir, entry));
-  const agents = readAgentFiles(folders.filter(existsSync), written, sources, warnOf);
+  const folders = [".claude/agents", ...written.agent_dirs].map((entry) => agentFolder(entry, dir));
+  const setting = { config: written, env: options.env ?? process.env };
+  const agents = readAgentFiles(folders.filter(existsSync), setting, sources, warnOf);
   const config: Config = {
     ...written,
     mcp_servers: { ...Object.fromEntries(shared), ...written.mcp_servers },
@@ -114,7 +125,9 @@ export async function loadConfig(options: { path?: string; cwd: string }): Promi
   const damaged = new Set(faults.map(entryOf));
   const further = [...(await crossCheck(written, config)), ...missingFiles(written, dir, sources)];
   faults.push(...further.filter((fault) => fault.path.length > 2 || !damaged.has(entryOf(fault))));
-  if (faults.length > 0) throw configError(file, text, faults);
+  // A profile may be unknown only because its file was skipped.
+  const skipped = warnings.filter((warning) => warning.includes(": skipped: "));
+  if (faults.length > 0) throw configError(file, text, faults, skipped);
 
   const packages = written.plugins
     .filter((entry) => !pluginPath(entry, dir))

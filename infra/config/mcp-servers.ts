@@ -61,11 +61,18 @@ function parseJson(text: string): unknown {
   try {
     return JSON.parse(text);
   } catch (error) {
+    if (text.trim() === "") throw new Error("it is empty");
+    const lineAt = (offset: number): number => text.slice(0, offset).split("\n").length;
+    const stray = /^[ \t]*(?:(```)|\/[/*]|#)/m.exec(text);
+    if (stray) {
+      const what = stray[1] ? "Markdown code fence" : "comment";
+      throw new Error(`it is not valid JSON. Remove the ${what} at line ${lineAt(stray.index)}`);
+    }
     // Only the position: the engine's message can quote the text, secrets included.
     const position = /at position (\d+)/.exec(messageOf(error))?.[1];
-    const where = position && ` at line ${text.slice(0, Number(position)).split("\n").length}`;
+    const where = position ? ` at line ${lineAt(Number(position))}` : "";
     throw new Error(
-      `it is not valid JSON${where ?? ""}. Look for comments, trailing commas and wrong quotes`,
+      `it is not valid JSON${where}. Look for trailing commas, comments and unquoted values`,
     );
   }
 }

@@ -20,7 +20,7 @@ const EXPECTED: Record<string, string> = {
   record: "keys and values",
   boolean: "true or false",
   int: "a whole number",
-  number: "a plain number, such as 5 or 0.25",
+  number: "a plain number, such as 5 or 0.25, with no quotes or units",
   string: "text (put it in quotes)",
 };
 
@@ -33,8 +33,6 @@ function readYaml(text: string): { data?: unknown; faults: Fault[] } {
     const { line } = lineCounter.linePos(offset);
     if (!faults.some((fault) => fault.line === line)) faults.push({ path: [], line, message });
   };
-  // Text copied from a web page: YAML would read these as part of a key, and so lose the nesting.
-  const oddIndent = /^ *\u00a0[\u00a0 ]*[\w-]+[: ]/m.exec(text);
   for (const { code, message, pos } of [...document.errors, ...document.warnings]) {
     const what = code === "MULTIPLE_DOCS" ? "A config is one document: remove this ---" : message;
     add(pos[0], `${what}. ${SYNTAX_HINTS[code] ?? ""}`.trim());
@@ -43,11 +41,6 @@ function readYaml(text: string): { data?: unknown; faults: Fault[] } {
     Alias(_, alias) {
       if (alias.resolve(document)) return;
       add(alias.range?.[0] ?? 0, `No anchor is named "${alias.source}". ${QUOTE_STAR}`);
-    },
-    Pair(_, { key }) {
-      if (oddIndent && String(key).startsWith("\u00a0")) {
-        add(oddIndent.index, "This line is indented with no-break spaces. Use plain spaces.");
-      }
     },
   });
   if (faults.length > 0) return { faults };
@@ -82,6 +75,7 @@ function explain(issue: z.core.$ZodIssue): string {
   switch (issue.code) {
     case "invalid_type":
       if (issue.input === undefined) return "this key is required";
+      if (issue.input === null) return "it has no value. Give one, or remove it";
       return `expected ${EXPECTED[issue.expected] ?? issue.expected}`;
     case "invalid_value":
       return `expected one of ${issue.values.join(", ")}`;
@@ -116,6 +110,7 @@ function put(data: unknown, path: Path, value: unknown): void {
 function fillEmptySections(data: unknown): void {
   for (const issue of Config.safeParse(data, { reportInput: true }).error?.issues ?? []) {
     if (issue.code !== "invalid_type" || issue.input !== null) continue;
+    if (/^(description|system_prompt)$/.test(String(issue.path[2]))) put(data, issue.path, "");
     if (issue.expected === "array") put(data, issue.path, []);
     if (issue.expected === "object" || issue.expected === "record") {
       put(data, issue.path, issue.path.length === 2 ? {} : undefined);
@@ -123,8 +118,36 @@ function fillEmptySections(data: unknown): void {
   }
 }
 
-/** Beside faults, `config` is what is left without the faulty keys, so that it can be checked too. */
-export function parseConfig(text: string): { config?: Config; faults: Fault[] } {
+/** What pasting leaves behind, and YAML would report as a scatter of unrelated faults. */
+const PASTED: [RegExp, string][] = [
+  [/^```/, "This is a Markdown code fence. Remove it, and the one that matches it."],
+  [/^( *|[ -]*[\w-]+: *| *-)\u00a0/, "This line has a no-break space. Use plain spaces."],
+];
+
+function pastingFault(text: string): Fault | undefined {
+  const lines = text.split("\n");
+  for (const [pattern, message] of PASTED) {
+    const index = lines.findIndex((line) => pattern.test(line));
+    if (index >= 0) return { path: [], line: index + 1, message };
+  }
+  return undefined;
+}
+
+interface Parsed {
+  /** Beside faults, what is left without the faulty keys, so that it can be checked too. */
+  config?: Config;
+  faults: Fault[];
+}
+
+export function parseConfig(text: string): Parsed {
+  const parsed = parseText(text);
+  const pasted = parsed.faults.length > 0 && pastingFault(text);
+  // Not if the plain text has as many faults: the space may stand in a prompt, and be harmless.
+  const plain = pasted && parseText(text.replaceAll("\u00a0", " ").replace(/^```.*/gm, ""));
+  return plain && plain.faults.length < parsed.faults.length ? { faults: [pasted] } : parsed;
+}
+
+function parseText(text: string): Parsed {
   const { data, faults: syntax } = readYaml(text);
   if (syntax.length > 0) return { faults: syntax };
   fillEmptySections(data);

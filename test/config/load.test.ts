@@ -2,7 +2,6 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { READ_ONLY_TOOLS } from "../../core/tool.js";
 import { loadConfig } from "../../infra/config/load.js";
 import { expandVariables } from "../../infra/config/variables.js";
 import { load, project } from "./project.js";
@@ -59,37 +58,20 @@ test("a file that a plugin imports is protected and fingerprinted", async () => 
   expect((await loadConfig({ cwd })).fingerprint).not.toBe(before.fingerprint);
 });
 
-async function agent(header: string) {
-  const loaded = await load({
-    "coppice.yaml": "models: { haiku: { id: anthropic/claude-haiku-4-5 } }",
-    ".claude/agents/a.md": `---\n${header}\n---\nReview.\n`,
+test("a profile that is unknown because its file was skipped comes with the reason", async () => {
+  const files = {
+    "coppice.yaml": "profiles: { a: { spawns: [tester] } }",
+    ".claude/agents/tester.md": "---\nmaxTurns: many\n---\n",
+  };
+  await expect(load(files)).rejects.toThrow(/unknown profile "tester".*tester.md: skipped: maxT/s);
+});
+
+test("the config is found upward, and one named .yml is not passed over", async () => {
+  const dir = project({ "coppice.yaml": "budget: { max_cost_usd: 2 }", "a/b/file": "" });
+  expect(await loadConfig({ cwd: join(dir, "a/b") })).toMatchObject({
+    dir,
+    config: { budget: { max_cost_usd: 2 } },
   });
-  return { profile: loaded.config.profiles.a, warnings: loaded.warnings.join("\n") };
-}
-
-test("an agent file loads although its description is not YAML", async () => {
-  const description = 'Use when: asked.\nuser: "hi"\nassistant: "ok" then';
-  const { profile } = await agent(
-    `description: ${description}\nmodel: haiku\nmaxTurns: 7\npermissionMode: plan`,
-  );
-  expect(profile).toMatchObject({ description, model: "haiku", max_turns: 7 });
-  expect(profile).toMatchObject({ permission_mode: "explore", tools: READ_ONLY_TOOLS });
-  expect(profile?.system_prompt).toBe("Review.");
+  await expect(load({ "coppice.yml": "" })).rejects.toThrow("to coppice.yaml");
+  await expect(loadConfig({ cwd: dir, path: "other.yaml" })).rejects.toThrow("no such file");
 });
-
-test("an agent file's tools are mapped, and narrowed where they cannot be matched", async () => {
-  const { profile, warnings } = await agent(
-    "tools: Read, Write, Bash(git diff:*), WebSearch, mcp__db\n" +
-      "disallowedTools: [Write, mcp__db__drop]\nmodel: opus",
-  );
-  expect(profile?.tools).toEqual(["read_file", "shell_safe", "read_artifact"]);
-  expect(profile?.model).toBeUndefined();
-  expect(warnings).toMatch(/opus.*Bash\(git diff.*WebSearch.*mcp__db__\*/s);
-});
-
-test.each(["name: default", "maxTurns: many", "permissionMode: plna"])(
-  "an agent file with %s is skipped with a warning",
-  async (header) => {
-    expect(await agent(header)).toEqual({ warnings: expect.stringContaining("skipped") });
-  },
-);

@@ -3,6 +3,7 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { onTestFinished } from "vitest";
 import { loadConfig } from "../../infra/config/load.js";
+import { inspect } from "../../worker/inspect.js";
 import { createToolbox } from "../../worker/toolbox.js";
 
 type Files = Record<string, string | Buffer>;
@@ -17,7 +18,11 @@ export function project(files: Files) {
   return dir;
 }
 
-export const load = (files: Files) => loadConfig({ cwd: project(files) });
+export const load = (files: Files, env = {}) => loadConfig({ cwd: project(files), env });
+
+/** What `check` reports, without the cost of starting the command. */
+export const inspected = async (files: Files, chain: string[] = []) =>
+  inspect(await load(files), { env: { PATH: process.env.PATH }, chain });
 
 export async function toolboxIn(dir: string, env = {}) {
   const options = { env: { PATH: process.env.PATH, ...env }, hiddenPaths: [] };
