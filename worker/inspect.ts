@@ -1,5 +1,4 @@
 import { defaultModel, resolveModel } from "../activities/models/catalog.js";
-import { checkSettings } from "../activities/models/settings.js";
 import type { Config, Profile } from "../core/config.js";
 import { CoppiceError, messageOf } from "../core/errors.js";
 import type { ModelSpec } from "../core/model.js";
@@ -15,9 +14,10 @@ import {
 } from "../core/policy.js";
 import { DEFAULT_CAP_USD } from "../core/root-terms.js";
 import { READ_ONLY_TOOLS, SESSION_TOOLS, type ToolSpec } from "../core/tool.js";
-import type { Fault } from "../infra/config/faults.js";
 import type { LoadedConfig } from "../infra/config/load.js";
-import { createToolbox, refuseConfig, type WorkerToolbox } from "./toolbox.js";
+import { priceFaults, refuseFaults } from "./config-faults.js";
+import { machineWarnings } from "./config-warnings.js";
+import { createToolbox, type WorkerToolbox } from "./toolbox.js";
 
 type Known = Pick<ToolSpec, "name" | "category">;
 export type ToolReport = Known & Verdict;
@@ -95,40 +95,27 @@ async function allTools(config: Config, toolbox: WorkerToolbox, warn: (text: str
   const found = new Map<string, Known>(
     Object.entries(SESSION_TOOLS).map(([name, category]) => [name, { name, category }]),
   );
-  const wanted = Object.values(config.profiles).flatMap(({ tools }) => tools);
-  const local = toolbox.localTools.filter((name) => matchesAny(wanted, name));
-  const patterns = [...new Set([...local, ...wanted])];
-  const lists = await Promise.allSettled(patterns.map((pattern) => toolbox.list([pattern])));
-  for (const [index, list] of lists.entries()) {
-    const pattern = patterns[index] ?? "";
-    if (list.status === "rejected") warn(messageOf(list.reason));
-    else for (const tool of list.value) found.set(tool.name, tool);
-    if (list.status === "fulfilled" && ![...found.keys()].some((name) => matches(pattern, name))) {
-      warn(`no MCP server has a tool that matches "${pattern}"`);
-    }
-  }
-  return [...found.values()].sort((a, b) => a.name.localeCompare(b.name));
-}
-
-function modelFaults(config: Config): Fault[] {
-  const faults: Fault[] = [];
-  const attempt = (path: string[], check: () => unknown): void => {
+  const known = (pattern: string): boolean => [...found.keys()].some((n) => matches(pattern, n));
+  const look = async (pattern: string): Promise<boolean> => {
     try {
-      check();
+      for (const tool of await toolbox.list([pattern])) found.set(tool.name, tool);
+      return known(pattern);
     } catch (error) {
-      faults.push({ path, message: messageOf(error) });
+      warn(messageOf(error));
+      return true;
     }
   };
-  for (const alias of Object.keys(config.models)) {
-    attempt(["models", alias], () => resolveModel(alias, config));
+  await Promise.all(toolbox.localTools.map(look));
+  const wanted = [...new Set(Object.values(config.profiles).flatMap(({ tools }) => tools))];
+  const matched = await Promise.all(wanted.map(look));
+  for (const pattern of wanted.filter((_, index) => !matched[index])) {
+    warn(`no MCP server has a tool that matches "${pattern}"`);
   }
-  for (const [name, profile] of Object.entries(config.profiles)) {
-    for (const model of modelNames(profile).filter((m) => !Object.hasOwn(config.models, m))) {
-      attempt(["profiles", name, "model"], () => resolveModel(model, config));
-    }
-    attempt(["profiles", name, "provider_options"], () => checkSettings(profile, config.providers));
+  for (const [index, { tool = "*" }] of config.policy.entries()) {
+    if (!known(tool) && !(await look(tool)))
+      warn(`policy rule ${index + 1}: no tool matches "${tool}"`);
   }
-  return faults;
+  return [...found.values()].sort((a, b) => a.name.localeCompare(b.name));
 }
 
 /** Checks what loading cannot (plugins, tool names, prices), and works out what each profile gets. */
@@ -139,8 +126,7 @@ export async function inspect(
   const { config } = loaded;
   const toolbox = await createToolbox(loaded, { env, hiddenPaths: [] });
   try {
-    const faults = modelFaults(config);
-    if (faults.length > 0) await refuseConfig(loaded, faults);
+    await refuseFaults(loaded, [...priceFaults(config)]);
     const warnings = new Set(loaded.warnings);
     const tools = await allTools(config, toolbox, (text) => warnings.add(text));
     const setting = { config, tools, spawning: toolbox.spawningTools };
@@ -151,9 +137,7 @@ export async function inspect(
           "add a models alias named default, or pass --model to run",
       );
     }
-    for (const [name, { api_key_env }] of Object.entries(config.providers)) {
-      if (api_key_env && !env[api_key_env]) warnings.add(`${api_key_env}, for ${name}, is not set`);
-    }
+    for await (const warning of machineWarnings(loaded, env)) warnings.add(warning);
     const profiles = Object.entries(config.profiles).map(([name, profile]) => {
       const { system_prompt: _, ...rest } = profile;
       const report: ProfileReport = {

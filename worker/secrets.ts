@@ -1,22 +1,38 @@
 import { existsSync } from "node:fs";
 import { isAbsolute } from "node:path";
 import { keyVariables } from "../activities/models/providers.js";
+import type { McpServerConfig } from "../core/config.js";
 import type { LoadedConfig } from "../infra/config/load.js";
 import { variablesIn } from "../infra/config/variables.js";
 
 const SECRET_NAME =
   /(^|[_-])((API_?)?KEY|TOKEN|SECRET|PASS(WORD|WD)?|CREDENTIALS?|PAT|AUTHORIZATION|COOKIE)$/i;
+/** A variable that the config names is taken for a secret, unless it is plainly a setting. */
+const SETTING_NAME =
+  /(^|_)(USER|USERNAME|LOGNAME|LANG|TZ|PATH|DIR|HOME|HOST|PORT|ENV|REGION|PROFILE|PROJECT|NAME|LEVEL|MODE|VERSION)$/i;
 /** Redacting a shorter value would damage ordinary text. */
 const MIN_LENGTH = 8;
 
+type Named = [name: string, value: string | undefined];
+
+/** What the config spells out for a server, under the name that it is given there. */
+function literalsOf({ env, headers, url = "", args = [] }: McpServerConfig): Named[] {
+  const query = URL.canParse(url) ? new URL(url).searchParams : [];
+  const flags = args.map((arg, index): Named => {
+    const [, name, value] = /^([\w-]+)=(.*)$/s.exec(arg) ?? [];
+    return name ? [name, value] : [/^-.*/.exec(args[index - 1] ?? "")?.[0] ?? "", arg];
+  });
+  const all: Named[] = [...Object.entries({ ...env, ...headers }), ["", url], ...query, ...flags];
+  return all.filter(([, value]) => variablesIn(value).length === 0);
+}
+
 /** The values that must not reach a log or a model, longest first. */
 export function findSecrets({ config, env_names }: LoadedConfig, env: NodeJS.ProcessEnv): string[] {
-  const named = [...env_names, ...keyVariables(config.providers)]
-    .filter((name) => !["USER", "LOGNAME", "LANG", "PATH"].includes(name))
-    .map((name) => env[name] ?? "");
-  const literal = Object.values(config.mcp_servers)
-    .flatMap((server) => Object.entries({ ...server.env, ...server.headers }))
-    .filter(([, value]) => variablesIn(value).length === 0);
+  const named = [
+    ...env_names.filter((name) => !SETTING_NAME.test(name)),
+    ...keyVariables(config.providers),
+  ].map((name) => env[name] ?? "");
+  const literal = Object.values(config.mcp_servers).flatMap(literalsOf);
   const spotted = [...Object.entries(env), ...literal].flatMap(([name, value = ""]) =>
     SECRET_NAME.test(name)
       ? [value.replace(/^(Bearer|Basic|token) +/i, "")]

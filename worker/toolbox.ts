@@ -1,4 +1,3 @@
-import { readFile } from "node:fs/promises";
 import { McpServer } from "../activities/mcp/mcp-server.js";
 import { couldName } from "../activities/mcp/names.js";
 import {
@@ -6,13 +5,12 @@ import {
   type ToolSettings,
   workspaceTools,
 } from "../activities/tools/index.js";
-import type { Config } from "../core/config.js";
 import { matchesAny } from "../core/policy.js";
 import { type ContextHook, SESSION_TOOLS, type Tool, type Toolbox } from "../core/tool.js";
-import { mustName } from "../infra/config/cross-check.js";
-import { configError, type Fault } from "../infra/config/faults.js";
-import { CONFIG_NAME, type LoadedConfig } from "../infra/config/load.js";
+import type { Fault } from "../infra/config/faults.js";
+import type { LoadedConfig } from "../infra/config/load.js";
 import { expandVariables } from "../infra/config/variables.js";
+import { refuseFaults, settingsFaults, unknownNames } from "./config-faults.js";
 import { loadPlugin, pluginFailure } from "./plugins.js";
 import { redactor } from "./redact.js";
 import { findSecrets } from "./secrets.js";
@@ -27,12 +25,6 @@ export interface WorkerToolbox extends Toolbox {
   spawningTools: string[];
   /** Ends every MCP server that it started. */
   close(): Promise<void>;
-}
-
-/** Faults found after loading, reported by file and line like the rest. */
-export async function refuseConfig({ path }: LoadedConfig, faults: Fault[]): Promise<never> {
-  const text = path ? await readFile(path, "utf8").catch(() => "") : "";
-  throw configError(path ?? CONFIG_NAME, text, faults);
 }
 
 async function addPlugins(loaded: LoadedConfig, tools: Tool[], hooks: ContextHook[]) {
@@ -54,26 +46,7 @@ async function addPlugins(loaded: LoadedConfig, tools: Tool[], hooks: ContextHoo
       fault(pluginFailure(entry, error));
     }
   }
-  if (faults.length > 0) await refuseConfig(loaded, faults);
-}
-
-function* unknownNames(config: Config, tools: string[], hooks: string[]): Generator<Fault> {
-  const servers = Object.keys(config.mcp_servers);
-  const isMcp = (pattern: string): boolean =>
-    pattern.startsWith("mcp__") || servers.some((server) => couldName(pattern, server));
-  for (const [name, profile] of Object.entries(config.profiles)) {
-    for (const [index, tool] of profile.tools.entries()) {
-      if (!isMcp(tool)) yield* mustName(["profiles", name, "tools", index], "tool", tool, tools);
-    }
-    for (const [index, hook] of profile.context.entries()) {
-      yield* mustName(["profiles", name, "context", index], "context hook", hook, hooks);
-    }
-  }
-  // A misspelt deny would otherwise protect nothing, silently.
-  for (const [index, { tool = "*" }] of config.policy.entries()) {
-    if (tool.includes("*") || isMcp(tool)) continue;
-    yield* mustName(["policy", index, "tool"], "tool", tool, tools);
-  }
+  await refuseFaults(loaded, faults);
 }
 
 /** Joins the workspace tools, plugins and MCP servers. No server starts until `list` needs it. */
@@ -94,8 +67,10 @@ export async function createToolbox(
   ];
   const toolNames = categories.map(([name]) => name);
   const hookNames = hooks.map(({ name }) => name);
-  const faults = [...unknownNames(config, toolNames, hookNames)];
-  if (faults.length > 0) await refuseConfig(loaded, faults);
+  await refuseFaults(loaded, [
+    ...unknownNames(config, toolNames, hookNames),
+    ...settingsFaults(config),
+  ]);
 
   const secrets = findSecrets(loaded, env);
   const host = {

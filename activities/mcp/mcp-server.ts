@@ -25,6 +25,12 @@ function untilAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
   });
 }
 
+function mapStrings<T>(value: T, map: (text: string) => string): T {
+  return JSON.parse(JSON.stringify(value), (_, item) =>
+    typeof item === "string" ? map(item) : item,
+  );
+}
+
 /** One configured server, shared by all of a worker's sessions. It connects when first needed. */
 export class McpServer {
   #connection: Connection | undefined;
@@ -72,9 +78,7 @@ export class McpServer {
     await this.#connection?.close();
     if (this.#closed) throw new Error("the worker is stopping");
     const { expand, dir, env } = this.host;
-    const server: McpServerConfig = JSON.parse(JSON.stringify(this.config), (_, value) =>
-      typeof value === "string" ? expand(value) : value,
-    );
+    const server = mapStrings(this.config, expand);
     const connection = new Connection({ ...server, cwd: resolve(dir, server.cwd ?? ".") });
     this.#connection = connection;
     try {
@@ -90,10 +94,12 @@ export class McpServer {
     const listed = (patterns: string[] = []): boolean =>
       matchesAny(patterns, remote.name) || matchesAny(patterns, name);
     const read = listed(this.config.read_tools);
-    const { $schema: _, ...schema } = remote.inputSchema;
+    // A server may describe itself with what it was given, and descriptions are logged.
+    const { description, title, inputSchema }: RemoteTool = mapStrings(remote, this.host.redact);
+    const { $schema: _, ...schema } = inputSchema;
     return {
       name,
-      description: remote.description ?? remote.title ?? remote.name,
+      description: description ?? title ?? remote.name,
       category: read ? "read" : "custom",
       input_schema: { properties: {}, ...schema },
       idempotent: read || listed(this.config.idempotent_tools),

@@ -29,7 +29,10 @@ export async function startServerProcess(
   const inherited = [...DEFAULT_INHERITED_ENV_VARS, "LANG", "TMPDIR"];
   const env = { ...Object.fromEntries(inherited.map((n) => [n, workerEnv[n]])), ...server.env };
   const child = spawn(server.command, server.args, { cwd: server.cwd, env, detached: true });
-  await once(child, "spawn");
+  await once(child, "spawn").catch((error: NodeJS.ErrnoException) => {
+    const what = `"${server.command}" in ${server.cwd} (${error.code})`;
+    throw new Error(`cannot run ${what}. Check its command and cwd, and put arguments in args`);
+  });
   const watchdog = spawn("/bin/sh", ["-c", WATCHDOG, "coppice-mcp-watchdog", String(child.pid)], {
     stdio: ["pipe", "ignore", "ignore"],
     env: { PATH: process.env.PATH },
@@ -40,7 +43,9 @@ export async function startServerProcess(
   for (const pipe of [child.stdin, watchdog.stdin]) pipe.on("error", () => {});
   let stderr = "";
   child.stderr.setEncoding("utf8").on("data", (text: string) => {
-    stderr = (stderr + text).slice(-STDERR_KEPT);
+    stderr += text;
+    // Cut between words, since half a secret would not be recognised and redacted.
+    if (stderr.length > STDERR_KEPT) stderr = stderr.slice(-STDERR_KEPT).replace(/^\S*/, "");
   });
   // The framing is the same both ways, and the SDK's client side cannot start a process group.
   const transport = new StdioServerTransport(child.stdout, child.stdin);

@@ -1,6 +1,10 @@
+import { Console } from "node:console";
 import type { Command } from "commander";
 import type { ModelSpec } from "../../../core/model.js";
 import type { ChainReport, Inspection, ProfileReport } from "../../../worker/inspect.js";
+import { type Globals, note, oneLine, print } from "../output.js";
+
+const LINGER_MS = 1000;
 
 function modelText({ id, price }: ModelSpec): string {
   return `${id} ($${price.input} in, $${price.output} out, per million tokens)`;
@@ -31,7 +35,7 @@ function profileLines(name: string, profile: ProfileReport): string[] {
   const body = Object.entries(rows)
     .filter(([, values]) => values.length > 0)
     .map(([label, values]) => `  ${label.padEnd(7)}${values.join(", ")}`);
-  return ["", `${name}  ${profile.description.split("\n")[0]?.slice(0, 100)}`.trim(), ...body];
+  return ["", `${name}  ${oneLine(profile.description).slice(0, 100)}`.trim(), ...body];
 }
 
 function chainLines({ chain, remaining_depth, tools }: ChainReport): string[] {
@@ -56,30 +60,26 @@ function overviewLines({ path, default_model, max_cost_usd, subagents, profiles 
   ];
 }
 
-/** Agent files and MCP servers write some of this text, and must not steer the terminal. */
-function write(stream: NodeJS.WriteStream, lines: string[]): void {
-  for (const line of lines) stream.write(`${line.replace(/\p{Cc}/gu, " ")}\n`);
-}
-
 export function register(program: Command): void {
   program
     .command("check")
     .description("validate the config, and show each profile's tools, model and limits")
     .argument("[chain...]", "profiles from the root down: explains what the last one may do")
     .action(async (chain: string[], _: unknown, command: Command) => {
-      const { config, output } = command.optsWithGlobals<{ config?: string; output?: string }>();
+      const options = command.optsWithGlobals<Globals>();
       const { loadConfig } = await import("../../../infra/config/load.js");
-      const loaded = await loadConfig({ path: config, cwd: process.cwd() });
+      const loaded = await loadConfig({ path: options.config, cwd: process.cwd() });
       const { inspect } = await import("../../../worker/inspect.js");
-      const report = await inspect(loaded, { env: process.env, chain });
-      if (output === "json") return void process.stdout.write(`${JSON.stringify(report)}\n`);
-      write(
-        process.stdout,
+      // Plugins run here. Their logging must not mix with the result, nor their timers hold us up.
+      globalThis.console = new Console(process.stderr);
+      const report = await inspect(loaded, { env: process.env, chain }).finally(() => {
+        setTimeout(() => process.stdout.write("", () => process.exit()), LINGER_MS).unref();
+      });
+      print(
+        options,
+        report,
         report.explained ? chainLines(report.explained) : overviewLines(report),
       );
-      write(
-        process.stderr,
-        report.warnings.map((warning) => `warning: ${warning}`),
-      );
+      note(report.warnings.map((warning) => `warning: ${oneLine(warning)}`));
     });
 }
