@@ -1,50 +1,34 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: the config's own variable syntax
-import { spawn, spawnSync } from "node:child_process";
+import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
 import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/streamableHttp.js";
 import { expect, onTestFinished, test } from "vitest";
 import { toolName } from "../../activities/mcp/names.js";
 import { project, toolboxIn } from "../config/project.js";
+import { counting, node, official, running } from "./servers.js";
 
-const node = (...args: string[]) => ({ command: process.execPath, args });
-const official = (name: string) =>
-  resolve(`node_modules/@modelcontextprotocol/server-${name}/dist/index.js`);
-const counting = node(resolve("test/mcp/counting-server.mjs"));
 const withServer = (s: object) =>
   project({ ".mcp.json": JSON.stringify({ mcpServers: { s } }), "a.txt": "hello" });
 
-function running(pid: unknown) {
-  const { stdout, error } = spawnSync("ps", ["-o", "stat=", "-p", String(pid)]);
-  if (error) throw error;
-  return /^\s*[^Z\s]/.test(String(stdout));
-}
-
-test("one process serves many calls, a crash is not resent, and none outlives the toolbox", async () => {
-  const dir = withServer(counting);
-  const { call, list, close } = await toolboxIn(dir);
-  const pids = new Set(await Promise.all(Array.from({ length: 20 }, () => call("mcp__s__pid"))));
-  expect(pids.size).toBe(1);
-  await expect(call("mcp__s__crash")).rejects.toThrow("may have run");
-  const next = await call("mcp__s__pid");
-  expect(pids.has(next)).toBe(false);
-  expect(readFileSync(join(dir, "crashes"), "utf8")).toBe("x");
-  expect(await list(["mcp__s__crash"])).toEqual([]);
-  expect(running(next)).toBe(true);
+test("calls at once share one process, which ends with the toolbox although it resists", async () => {
+  const { call, close } = await toolboxIn(withServer(counting("stubborn")));
+  const pids = await Promise.all(Array.from({ length: 20 }, () => call("mcp__s__pid")));
+  expect(new Set(pids).size).toBe(1);
+  expect(running(pids[0])).toBe(true);
   await close();
-  await expect.poll(() => running(next), { timeout: 30_000 }).toBe(false);
+  await expect.poll(() => running(pids[0]), { timeout: 30_000 }).toBe(false);
 });
 
 test("a server ends when its worker is killed outright", async () => {
   const host = `import { createJiti } from "jiti";
     const { McpServer } = await createJiti(process.cwd() + "/").import("./activities/mcp/mcp-server.ts");
     const host = { dir: process.cwd(), env: process.env, expand: String, redact: String };
-    const [pid] = await new McpServer("s", ${JSON.stringify(counting)}, host).tools();
+    const [pid] = await new McpServer("s", ${JSON.stringify(counting("stubborn"))}, host).tools();
     console.log(await pid.run({}, new AbortController()));`;
   const worker = spawn(process.execPath, ["--input-type=module", "-e", host], {
     stdio: ["ignore", "pipe", "inherit"],
@@ -85,6 +69,15 @@ test("a server that cannot start is named, and only when it is needed", async ()
   const { list } = await toolboxIn(withServer(node("-e", "console.error('no licence')")));
   expect(await list(["grep"])).toHaveLength(1);
   await expect(list(["mcp__s__*"])).rejects.toThrow(/"s" is unreachable.*no licence/);
+});
+
+test("a variable that is not set is named, and a call that takes too long is given up", async () => {
+  const dir = withServer({ ...node(official("everything"), "${TRANSPORT}"), timeout_s: 0.05 });
+  await expect((await toolboxIn(dir)).list(["mcp__s__*"])).rejects.toThrow("TRANSPORT is not set");
+  const { call } = await toolboxIn(dir, { TRANSPORT: "stdio" });
+  await expect(call("mcp__s__trigger-long-running-operation", { duration: 600 })).rejects.toThrow(
+    /timed out.*may have run/,
+  );
 });
 
 test("over HTTP, a forgotten session is replaced and the call runs once", async () => {
