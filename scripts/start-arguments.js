@@ -1,7 +1,7 @@
 export const COMMANDS = [
   ...["run", "wait", "ls", "tree", "log", "export", "artifact", "cancel", "restart"],
-  ...["approvals", "approve", "deny", "batch", "init", "check", "demo"],
-  ...["up", "status", "down", "worker", "ui", "help"],
+  ...["approvals", "approve", "deny", "prune", "batch", "init", "check", "demo"],
+  ...["up", "status", "down", "worker", "bundle", "ui", "help"],
 ];
 const ABOUT = ["--help", "-h", "--version", "-V"];
 

@@ -51,3 +51,17 @@ export function moment(text: string): Date {
     "a duration with its unit (s, m, h, d or w), such as 12h or 30d, or a time such as 2026-01-05 or 2026-01-05T09:30",
   );
 }
+
+/** Catches an empty shell variable or a pasted line before a server is asked about it. */
+export function sessionId(text: string): string {
+  const id = text.trim();
+  return /^\w[\w:+=.-]{0,511}$/.test(id) ? id : expected("a session's id, as `coppice ls` shows");
+}
+
+/** The id of an approval request or an artifact. */
+export function ownedId(text: string): string {
+  const id = text.trim();
+  return /^\w[\w:+=.-]{0,511}@[\w-]{1,64}$/.test(id)
+    ? id
+    : expected("an id with an @ in it, as `coppice approvals` or a result shows");
+}

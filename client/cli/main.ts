@@ -6,9 +6,22 @@ import { FORMATS, type Globals, handleClosedPipes, printError } from "./output.j
 
 /** In the order of the help. Each file loads what is heavy only inside its actions. */
 const COMMANDS = [
+  import("./commands/run.js"),
+  import("./commands/wait.js"),
+  import("./commands/ls.js"),
+  import("./commands/tree.js"),
+  import("./commands/log.js"),
+  import("./commands/artifact.js"),
+  import("./commands/cancel.js"),
+  import("./commands/restart.js"),
+  import("./commands/approvals.js"),
+  import("./commands/prune.js"),
+  import("./commands/demo.js"),
   import("./commands/init.js"),
   import("./commands/check.js"),
   import("./commands/stack.js"),
+  import("./commands/worker.js"),
+  import("./commands/bundle.js"),
 ];
 
 /** The commands that take `--output stream-json`. */

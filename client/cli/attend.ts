@@ -1,0 +1,47 @@
+import type { Coppice } from "../coppice.js";
+import type { Handle } from "../handle.js";
+import { note, print } from "./output.js";
+import { type ReportOptions, report } from "./report.js";
+import { Interrupts } from "./watch/interrupts.js";
+import { watch } from "./watch/watch.js";
+import { commandLine } from "./wording.js";
+
+/** How long `--detach` waits for a worker to accept or reject the request. */
+const ACCEPT_MS = 10_000;
+
+export interface AttendOptions extends ReportOptions {
+  detach?: boolean;
+}
+
+/**
+ * Starts or finds a run, shows its progress, prints its result and sets the exit code. `begin` is
+ * called here so that no Ctrl-C falls between the start of a tree and the watch over it.
+ */
+export async function attend(
+  coppice: Coppice,
+  options: AttendOptions,
+  onInterrupt: "cancel" | "detach",
+  begin: () => Promise<Handle>,
+): Promise<void> {
+  if (options.detach) return leave(options, await begin());
+  let id = "ID";
+  const interrupts = new Interrupts(onInterrupt);
+  interrupts.exitOnDetach(() => `Detached. To attach again: ${commandLine(options, "wait", id)}`);
+  try {
+    const handle = await begin();
+    id = handle.id;
+    report(options, await watch(coppice, handle, options, interrupts));
+  } finally {
+    interrupts.release();
+  }
+}
+
+async function leave(options: AttendOptions, handle: Handle): Promise<void> {
+  const signal = AbortSignal.timeout(ACCEPT_MS);
+  const header = await handle.header({ signal }).catch((error: unknown) => {
+    if (!signal.aborted) throw error;
+    note("No worker has taken it yet. It starts when one does.");
+  });
+  print(options, { session_id: handle.id, status: header?.status ?? "running" }, handle.id);
+  note(`For its result: ${commandLine(options, "wait", handle.id)}`);
+}

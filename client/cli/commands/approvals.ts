@@ -1,0 +1,108 @@
+import { type Command, Option } from "commander";
+import { CoppiceError } from "../../../core/errors.js";
+import { splitOwnedId } from "../../../core/ids.js";
+import type { Approval } from "../../approvals.js";
+import type { Coppice } from "../../coppice.js";
+import { approvalLines } from "../approval-lines.js";
+import { withCoppice } from "../connection.js";
+import { ownedId, sessionId } from "../flags.js";
+import { type Globals, isJson, note, oneLine, print } from "../output.js";
+import { isInteractive } from "../question.js";
+
+interface Options extends Globals {
+  all?: string;
+  attach?: string;
+  reason?: string;
+}
+
+export function register(program: Command): void {
+  program
+    .command("approvals")
+    .description("list the calls that wait for a person")
+    .argument("[id]", "only in this session and below it", sessionId)
+    .action(async (id: string | undefined, _: unknown, command: Command) => {
+      const options = command.optsWithGlobals<Globals>();
+      const source = (coppice: Coppice) => (id === undefined ? coppice : coppice.handle(id));
+      list(options, await withCoppice(options, (coppice) => source(coppice).approvals()));
+    });
+
+  const answering = (name: "approve" | "deny", description: string): Command =>
+    program
+      .command(name)
+      .description(description)
+      .argument("[request]", "a request's id, from `approvals`", ownedId)
+      .option("--all <id>", "every call that now waits in this session or below it", sessionId)
+      .action((request: string | undefined, _: unknown, command: Command) =>
+        answer(name, request, command.optsWithGlobals()),
+      );
+  answering("approve", "let a waiting call run").addOption(
+    new Option("--attach <id>", "make this tree's calls wait, and answer them here").argParser(
+      sessionId,
+    ),
+  );
+  answering("deny", "refuse a waiting call").option("--reason <text>", "which the agent reads");
+}
+
+function list(options: Globals, approvals: Approval[]): void {
+  if (approvals.length === 0 && !isJson(options)) note("No call is waiting.");
+  print(options, { approvals }, approvals.flatMap(approvalLines));
+}
+
+async function answer(
+  verb: "approve" | "deny",
+  request: string | undefined,
+  options: Options,
+): Promise<void> {
+  const { all, attach: attachTo, reason } = options;
+  if ([request, all, attachTo].filter((given) => given !== undefined).length !== 1) {
+    const forms = verb === "approve" ? "REQUEST, --all ID or --attach ID" : "REQUEST or --all ID";
+    throw new CoppiceError(
+      "invalid_request",
+      `Give one of ${forms}. \`coppice approvals\` lists the requests.`,
+    );
+  }
+  await withCoppice(options, async (coppice) => {
+    if (attachTo !== undefined) return attach(coppice, attachTo, options);
+    const waiting = all === undefined ? [] : await coppice.handle(all).approvals();
+    const ids = request === undefined ? waiting.map(({ request_id }) => request_id) : [request];
+    if (ids.length === 0) return list(options, []);
+    const { default: pLimit } = await import("p-limit");
+    const answered = await pLimit(8).map(ids, async (id) => {
+      try {
+        await coppice.handle(splitOwnedId(id).sessionId)[verb](id, { reason });
+        return [{ ...(await requestNamed(coppice, id)), approved: verb === "approve" }];
+      } catch (error) {
+        // One of many may have been answered by someone else since it was listed.
+        if (request || !(error instanceof CoppiceError) || error.code === "unavailable")
+          throw error;
+        note(error.message);
+        return [];
+      }
+    });
+    const approvals = answered.flat();
+    const done = verb === "approve" ? "Approved" : "Denied";
+    const lines = approvals.map(({ request_id, tool }) =>
+      oneLine(`${done} ${request_id}: ${tool}`),
+    );
+    print(options, { approvals }, lines);
+  });
+}
+
+/** From the log, where it stays after it is answered. */
+async function requestNamed(coppice: Coppice, request_id: string) {
+  const { sessionId: session_id, local } = splitOwnedId(request_id);
+  const page = await coppice.backend.store.logs.pageAt(session_id, Number(local));
+  const asked = page
+    .filter((event) => event.type === "approval_requested")
+    .find((event) => event.request_id === request_id);
+  return { request_id, session_id, tool: asked?.tool, input: asked?.input };
+}
+
+async function attach(coppice: Coppice, id: string, options: Globals): Promise<void> {
+  const handle = coppice.handle(id);
+  await handle.attach();
+  note(`From now on, calls in ${id} wait for approval.`);
+  if (!isInteractive()) return list(options, await handle.approvals());
+  const { attend } = await import("../attend.js");
+  await attend(coppice, options, "detach", async () => handle);
+}

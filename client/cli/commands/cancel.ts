@@ -1,0 +1,23 @@
+import type { Command } from "commander";
+import { withCoppice } from "../connection.js";
+import { sessionId } from "../flags.js";
+import { type Globals, note, print } from "../output.js";
+
+export function register(program: Command): void {
+  program
+    .command("cancel")
+    .description("cancel a session and its descendants, and wait until they have stopped")
+    .argument("<id>", "a root or any child", sessionId)
+    .action(async (id: string, _: unknown, command: Command) => {
+      const options = command.optsWithGlobals<Globals>();
+      const result = await withCoppice(options, async (coppice) => {
+        const { whenSlow } = await import("../watch/patience.js");
+        return whenSlow(coppice.handle(id).cancel(), () =>
+          note(`Waiting for ${id} to record its end, which needs Temporal, DynamoDB and a worker.`),
+        );
+      });
+      const { summaryLine } = await import("../report.js");
+      if (result.status !== "cancelled") note(`${id} had ended before it could be cancelled.`);
+      print(options, result, summaryLine(result));
+    });
+}

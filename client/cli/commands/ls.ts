@@ -1,0 +1,55 @@
+import { type Command, Option } from "commander";
+import { type Header, Status } from "../../../core/result.js";
+import type { Coppice, ListFilter } from "../../coppice.js";
+import { withCoppice } from "../connection.js";
+import { count, moment, sessionId } from "../flags.js";
+import { type Globals, isJson, note, print } from "../output.js";
+
+interface Options extends Globals, Pick<ListFilter, "status" | "profile" | "since" | "until"> {
+  batch?: string;
+  after?: string;
+  limit: number;
+}
+
+export function register(program: Command): void {
+  const status = new Option("--status <status>", "incomplete: any session did not complete");
+  program
+    .command("ls")
+    .description("list roots, newest first")
+    .addOption(status.choices(["running", ...Status.options, "incomplete"]))
+    .option("--profile <name>", "only roots of this profile")
+    .option("--since <time>", "started since: 12h, 30d or 2026-01-05T09:30", moment)
+    .option("--until <time>", "started before", moment)
+    .option("--batch <id>", "list this batch's rows", sessionId)
+    .option("--limit <count>", "the size of a page", count, 50)
+    .option("--after <id>", "the page that follows this root", sessionId)
+    .action(async (_: unknown, command: Command) => {
+      const options = command.optsWithGlobals<Options>();
+      const page = await withCoppice(options, (coppice) => pageOf(coppice, options));
+      const { rootsTable } = await import("../roots-table.js");
+      print(options, page, page.sessions.length > 0 ? rootsTable(page.sessions) : "");
+      if (isJson(options)) return;
+      if (page.sessions.length === 0) note("No trees were found.");
+      if (page.next) note(`There are more. For the next page, add: --after ${page.next}`);
+    });
+}
+
+async function pageOf(
+  coppice: Coppice,
+  { status, profile, since, until, batch, after: afterId, limit }: Options,
+): Promise<{ sessions: Header[]; next: string | null }> {
+  const after = afterId === undefined ? undefined : await coppice.handle(afterId).header();
+  const sessions: Header[] = [];
+  for await (const header of coppice.list({
+    status,
+    profile,
+    since,
+    until,
+    after,
+    batch_id: batch,
+  })) {
+    if (sessions.length === limit) return { sessions, next: sessions.at(-1)?.session_id ?? null };
+    sessions.push(header);
+  }
+  return { sessions, next: null };
+}

@@ -1,0 +1,66 @@
+import type { Command } from "commander";
+import type { Header } from "../../../core/result.js";
+import type { Coppice } from "../../coppice.js";
+import { withCoppice } from "../connection.js";
+import { moment } from "../flags.js";
+import { type Globals, isJson, note, print } from "../output.js";
+import { ask, isInteractive } from "../question.js";
+import { counted } from "../wording.js";
+
+interface Options extends Globals {
+  olderThan: Date;
+  yes?: boolean;
+}
+
+export function register(program: Command): void {
+  program
+    .command("prune")
+    .description("delete whole finished trees, after showing them")
+    .requiredOption("--older-than <time>", "ended before: 30d, 12h or 2026-01-05", moment)
+    .option("-y, --yes", "delete without asking")
+    .action(async (_: unknown, command: Command) => {
+      const options = command.optsWithGlobals<Options>();
+      await withCoppice(options, (coppice) => prune(coppice, options));
+    });
+}
+
+async function prune(coppice: Coppice, options: Options): Promise<void> {
+  const { olderThan } = options;
+  const sessions: Header[] = [];
+  for await (const root of coppice.list({ until: olderThan })) {
+    if (endedBefore(root, olderThan)) sessions.push(root);
+  }
+  const { rootsTable } = await import("../roots-table.js");
+  const shown = sessions.length > 0 ? rootsTable(sessions) : "No tree ended that long ago.";
+  // A question needs its subject on the terminal, wherever stdout goes.
+  if (isJson(options) || (isInteractive() && !process.stdout.isTTY)) note(shown);
+  if (!isJson(options)) print(options, undefined, shown);
+
+  const deleted: string[] = [];
+  if (sessions.length > 0 && (await isConfirmed(options, sessions.length))) {
+    for (const { session_id: id } of sessions) {
+      if (await isStillOld(coppice, id, olderThan)) {
+        await coppice.backend.store.deleteTree(id);
+        deleted.push(id);
+      } else note(`${id} is kept: part of it is running, or has run since.`);
+    }
+    note(`Deleted ${counted(deleted.length, "tree")}.`);
+  } else if (sessions.length > 0) note("Nothing was deleted. To delete these, add --yes.");
+  print(options, { sessions, deleted }, "");
+}
+
+function endedBefore({ ended_at }: Header, time: Date): boolean {
+  return ended_at !== null && new Date(ended_at) < time;
+}
+
+async function isConfirmed({ yes }: Options, trees: number): Promise<boolean> {
+  if (yes || !isInteractive()) return yes === true;
+  const question = `Delete ${counted(trees, "tree")} for good, with logs and artifacts? [y/N] `;
+  return (await ask(question, (line) => /^y(es)?$/i.test(line))) === true;
+}
+
+/** The list can lag, and a tree may have been restarted while the question stood. */
+async function isStillOld({ backend }: Coppice, id: string, time: Date): Promise<boolean> {
+  const tree = await backend.store.headers.subtree(id);
+  return tree.every((header) => endedBefore(header, time)) && !(await backend.fateOf(id)).open;
+}

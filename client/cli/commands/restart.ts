@@ -1,0 +1,94 @@
+import { type Command, Option } from "commander";
+import { CoppiceError } from "../../../core/errors.js";
+import type { Raise } from "../../../core/request.js";
+import { Bound } from "../../../core/result.js";
+import type { Coppice, ListFilter } from "../../coppice.js";
+import { withCoppice } from "../connection.js";
+import { count, dollars, moment, sessionId } from "../flags.js";
+import { note, print } from "../output.js";
+import { addRunOptions, boundsOf, type RunOptions } from "../run-options.js";
+
+interface Options extends RunOptions, Pick<ListFilter, "status" | "profile" | "since" | "until"> {
+  addCostUsd?: number;
+  refreshConfig?: boolean;
+  dryRun?: boolean;
+  concurrency?: number;
+}
+
+const DEFAULT_CONCURRENCY = 4;
+const FOR_MANY = ["status", "profile", "since", "until", "concurrency"] as const;
+
+export function register(program: Command): void {
+  const add = new Option("--add-cost-usd <dollars>", "raise the cap by this much");
+  const status = new Option("--status <status>", "in place of an id: every root with this status");
+  const command = program
+    .command("restart")
+    .description("resume a root from its log, paying only for what is left")
+    .argument("[id]", "a root that failed, was cancelled or reached a bound", sessionId)
+    .addOption(add.argParser(dollars).conflicts("maxCostUsd"));
+  addRunOptions(command)
+    .option("--refresh-config", "take today's profiles, policy and prices")
+    .option("--dry-run", "show what would be reused and what would run")
+    .addOption(
+      status.choices(["failed", "cancelled", ...Bound.options, "incomplete"]).conflicts("detach"),
+    )
+    .option("--profile <name>", "with --status: only roots of this profile")
+    .option("--since <time>", "with --status: started since 12h, 30d or 2026-01-05T09:30", moment)
+    .option("--until <time>", "with --status: started before", moment)
+    .option(
+      "--concurrency <count>",
+      `with --status: at once (default: ${DEFAULT_CONCURRENCY})`,
+      count,
+    )
+    .action(async (id: string | undefined) => {
+      const options = command.optsWithGlobals<Options>();
+      const stray = FOR_MANY.find((flag) => options[flag] !== undefined);
+      if (id === undefined ? !options.status : stray) {
+        throw new CoppiceError(
+          "invalid_request",
+          id === undefined
+            ? "Give a root's id, or choose many with --status, such as --status failed --since 12h."
+            : `--${stray} is for restarting many. Drop it, or drop the id.`,
+        );
+      }
+      await withCoppice(options, (coppice) =>
+        id === undefined ? restartMatching(coppice, options) : restartOne(coppice, id, options),
+      );
+    });
+}
+
+function raiseOf(options: Options, watched?: boolean): Raise {
+  const { addCostUsd: add_cost_usd, refreshConfig: refresh_config } = options;
+  return { ...boundsOf(options, watched), add_cost_usd, refresh_config };
+}
+
+async function restartOne(coppice: Coppice, id: string, options: Options): Promise<void> {
+  const handle = coppice.handle(id);
+  if (options.dryRun) {
+    const { planLines } = await import("../plan-lines.js");
+    const plan = await handle.planRestart();
+    return print(options, plan, planLines(plan));
+  }
+  const { attend } = await import("../attend.js");
+  await attend(coppice, options, "cancel", async () => {
+    const { status, batch } = await handle.header();
+    const restarted = await handle.restart(raiseOf(options));
+    if (status === "running") note(`${id} was already running.`);
+    else if (status === "completed" && !batch) note(`${id} has completed. Nothing is run again.`);
+    else note(`Restarted ${id}`);
+    return restarted;
+  });
+}
+
+async function restartMatching(coppice: Coppice, options: Options): Promise<void> {
+  const { status, profile, since, until, concurrency = DEFAULT_CONCURRENCY } = options;
+  const ids: string[] = [];
+  for await (const root of coppice.list({ status, profile, since, until })) {
+    if (root.status !== "completed" || root.batch) ids.unshift(root.session_id);
+    else note(`${root.session_id} is left alone: its root has answered.`);
+  }
+  if (ids.length === 0) note("There is nothing to restart.");
+  const { planMany, restartMany } = await import("../restart-many.js");
+  if (options.dryRun) await planMany(coppice, ids, options);
+  else await restartMany(coppice, ids, raiseOf(options, false), { ...options, concurrency });
+}

@@ -1,0 +1,92 @@
+import { existsSync } from "node:fs";
+import { type Command, Option } from "commander";
+import { CoppiceError, parseOrRefuse } from "../../../core/errors.js";
+import { RootId } from "../../../core/ids.js";
+import type { PermissionMode } from "../../../core/policy.js";
+import { configOf, withCoppice } from "../connection.js";
+import { note } from "../output.js";
+import { addRunOptions, boundsOf, type RunOptions } from "../run-options.js";
+
+interface Options extends RunOptions {
+  profile?: string;
+  id?: string;
+  workspace?: string;
+  model?: string;
+  permissionMode?: PermissionMode;
+  outputSchema?: string;
+  continue?: string;
+}
+
+/** A follow-up keeps what its root began with. */
+const FIXED_AT_START = ["profile", "id", "workspace", "model", "permissionMode", "outputSchema"];
+
+export function register(program: Command): void {
+  const mode = new Option("--permission-mode <mode>", "the root's mode (default: its profile's)");
+  const followUp = new Option("--continue <id>", "give a finished root this prompt as a follow-up");
+  const command = program
+    .command("run")
+    .description("run a tree of agents, and print its result")
+    .argument("<prompt>", "the task, in quotes, or - to read it from stdin")
+    .allowExcessArguments()
+    .option("--profile <name>", "the root's profile (default: default)")
+    .option("--model <model>", "the root's model: an alias, or provider/model")
+    .option("--workspace <folder>", "the folder that agents work in (default: this one)")
+    .addOption(mode.choices(["explore", "ask", "execute"]))
+    .option("--output-schema <file>", "a JSON Schema that the answer must match")
+    .option("--id <id>", "the root's id. Given again, it joins that run or prints its result")
+    .addOption(followUp.conflicts(FIXED_AT_START));
+  addRunOptions(command).action(async (argument: string) => {
+    if (command.args.length > 1) {
+      const message = `Put the prompt in quotes: it came as ${command.args.length} arguments.`;
+      throw new CoppiceError("invalid_request", message);
+    }
+    await run(argument, command.optsWithGlobals());
+  });
+}
+
+async function run(argument: string, options: Options): Promise<void> {
+  const { readPrompt, readSchema } = await import("../input.js");
+  const { Request } = await import("../../../core/request.js");
+  const loaded = await configOf(options);
+  const { id, continue: earlier, outputSchema } = options;
+  if (id !== undefined) parseOrRefuse(RootId, id, "--id");
+  const request = parseOrRefuse(
+    Request,
+    {
+      output_schema: outputSchema === undefined ? undefined : await readSchema(outputSchema),
+      prompt: await readPrompt(argument),
+      profile: options.profile,
+      workspace: options.workspace,
+      model: options.model,
+      permission_mode: options.permissionMode,
+      ...boundsOf(options),
+    },
+    "request",
+  );
+
+  // A run that exists needs no model to be joined, and only its stack can tell if it does.
+  const { homeFor } = await import("../../../infra/local/home.js");
+  const mayExist = id !== undefined && existsSync(homeFor(loaded.dir, process.env));
+  const { preflight } = await import("../preflight.js");
+  if (earlier === undefined && !mayExist) await preflight(loaded, request);
+
+  const { attend } = await import("../attend.js");
+  await withCoppice(
+    options,
+    (coppice) =>
+      attend(coppice, options, "cancel", async () => {
+        if (earlier !== undefined) {
+          return coppice.handle(earlier).continue(request.prompt, boundsOf(options));
+        }
+        if (id !== undefined && (await coppice.backend.store.headers.get(id))) {
+          note(`${id} was started before, so this prompt and these flags are not used.`);
+          return coppice.handle(id);
+        }
+        if (mayExist) await preflight(loaded, request);
+        const handle = await coppice.start({ ...request, id });
+        if (!options.detach) note(`Started ${handle.id}`);
+        return handle;
+      }),
+    loaded,
+  );
+}

@@ -1,0 +1,84 @@
+import { type Event, LOG_FORMAT } from "../../core/events.js";
+import { textOf } from "../../core/message.js";
+import { formatUsd, toUsd } from "../../core/money.js";
+import type { Result } from "../../core/result.js";
+import { oneLine, toJson } from "./output.js";
+import { counted, localTime } from "./wording.js";
+
+const EXCERPT_CHARS = 160;
+
+/** A whole event as a line that stands alone, for `export` and `stream-json`. */
+export function eventJson(session_id: string, event: Event): string {
+  return toJson({ format: LOG_FORMAT, session_id, ...event });
+}
+
+const dollars = (nano: number): string => formatUsd(toUsd(nano));
+
+function ending({ status, failure, total_cost_usd }: Result): string {
+  return `${status}, ${formatUsd(total_cost_usd)} ${failure?.message ?? ""}`;
+}
+
+function gist(event: Event): string {
+  switch (event.type) {
+    case "started":
+      return `${event.agent_name}, up to ${dollars(event.terms.cap_nano)}: ${event.prompt}`;
+    case "resumed":
+      return `run ${event.run}, up to ${dollars(event.terms.cap_nano)} ${event.prompt ?? ""}`;
+    case "claimed":
+      return `run ${event.fence[0]}, activity ${event.fence[1]}, attempt ${event.fence[2]}`;
+    case "context_loaded":
+      return event.tools.map(({ name }) => name).join(", ") || "no tools";
+    case "call_reserved":
+      return `${event.purpose} on ${event.model}, up to ${dollars(event.cost_nano)}`;
+    case "call_replied": {
+      const calls = event.content.flatMap((part) =>
+        part.type === "tool_call" ? `${part.name} ${part.malformed ?? toJson(part.input)}` : [],
+      );
+      return [dollars(event.cost_nano), textOf(event.content), ...calls].join(" ");
+    }
+    case "call_failed":
+      return `${dollars(event.cost_nano)} ${event.failure?.message ?? "cut off"}`;
+    case "note":
+      return `${event.kind}: ${event.text}`;
+    case "tool_judged":
+      return `${event.tool}: ${event.decision} (${event.reason})`;
+    case "approval_requested":
+      return `${event.request_id} ${event.tool} ${toJson(event.input ?? null)}`;
+    case "approval_decided":
+      return `${event.approved ? "approved" : "denied"} by ${event.by} ${event.reason ?? ""}`;
+    case "tool_started":
+      return event.tool;
+    case "tool_waiting":
+      return `for ${counted(event.sessions.length, "session")}`;
+    case "tool_result":
+      return `${event.tool}${event.is_error ? " failed" : ""}: ${event.text}`;
+    case "artifact_saved":
+      return `${event.artifact_id} ${event.name}, ${counted(event.bytes, "byte")}`;
+    case "restricted":
+      return toJson(event.promise);
+    case "child_requested":
+      return `${event.child_id}: ${event.spec.prompt}`;
+    case "child_refused":
+      return `${event.child_id}: ${event.reason}`;
+    case "child_started":
+      return `${event.child_id}, up to ${dollars(event.slice_nano)}`;
+    case "child_ended":
+      return `${event.child_id} ${ending(event.result)}`;
+    case "closing":
+      return event.status;
+    case "ended":
+      return ending(event.result);
+    default:
+      // A newer worker may write events that this version lacks.
+      event satisfies never;
+      return "";
+  }
+}
+
+/** An event in brief, for `log`. */
+export function eventText(event: Event): string {
+  const whole = gist(event);
+  const excerpt = whole.length > EXCERPT_CHARS ? `${whole.slice(0, EXCERPT_CHARS)}…` : whole;
+  const time = localTime(event.at).slice(11);
+  return `${String(event.seq).padStart(4)}  ${time}  ${event.type.padEnd(18)}  ${oneLine(excerpt)}`;
+}

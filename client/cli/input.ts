@@ -1,0 +1,63 @@
+import { isUtf8 } from "node:buffer";
+import { createReadStream } from "node:fs";
+import type { Readable } from "node:stream";
+import { CoppiceError, messageOf } from "../../core/errors.js";
+import { MAX_PROMPT_BYTES } from "../../core/request.js";
+import { JsonSchema } from "../../core/tool.js";
+import { compileSchema } from "../../infra/json-schema.js";
+import { note } from "./output.js";
+
+/** A schema travels in the workflow's input and in every request to the model. */
+const MAX_SCHEMA_BYTES = 256 * 1024;
+
+function refuse(what: string, why: string): never {
+  throw new CoppiceError("invalid_request", `Cannot use ${what}: ${why}.`);
+}
+
+async function readText(stream: Readable, what: string, maxBytes: number): Promise<string> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  try {
+    for await (const chunk of stream) {
+      size += chunk.length;
+      if (size > maxBytes) break;
+      chunks.push(chunk);
+    }
+  } catch (error) {
+    refuse(what, messageOf(error));
+  }
+  if (size > maxBytes) refuse(what, `it is over the limit of ${sizeText(maxBytes)}`);
+  const bytes = Buffer.concat(chunks);
+  if (!isUtf8(bytes) || bytes.includes(0)) refuse(what, "it is not UTF-8 text. Save it as UTF-8");
+  return new TextDecoder().decode(bytes).replace(/\r\n?/g, "\n");
+}
+
+function sizeText(bytes: number): string {
+  return bytes < 2 ** 20 ? `${bytes / 1024} KiB` : `${bytes / 2 ** 20} MiB`;
+}
+
+/** The argument itself, or stdin for `-`. */
+export async function readPrompt(argument: string): Promise<string> {
+  if (argument !== "-") return argument;
+  if (process.stdin.isTTY) note("Type the prompt, and end it with Ctrl-D.");
+  return (await readText(process.stdin, "the prompt on stdin", MAX_PROMPT_BYTES)).trimEnd();
+}
+
+export async function readSchema(path: string): Promise<JsonSchema> {
+  if (/^\s*\{/.test(path)) refuse("--output-schema", "it takes a file's name, not the JSON itself");
+  const what = `the schema ${path}`;
+  const text = await readText(createReadStream(path), what, MAX_SCHEMA_BYTES);
+  let value: unknown;
+  try {
+    value = JSON.parse(text);
+  } catch (error) {
+    refuse(what, `it is not JSON (${messageOf(error)})`);
+  }
+  const schema =
+    JsonSchema.safeParse(value).data ??
+    refuse(what, 'expected an object, such as {"type": "object"}');
+  await compileSchema(schema).catch((error: unknown) =>
+    refuse(what, `it is not a valid JSON Schema (${messageOf(error)})`),
+  );
+  return schema;
+}

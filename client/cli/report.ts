@@ -1,0 +1,64 @@
+import { rootOf } from "../../core/ids.js";
+import { formatUsd } from "../../core/money.js";
+import { answerOf, isWhole, type Result } from "../../core/result.js";
+import { EXIT, exitCodeOf, type Globals, note, print, toJson } from "./output.js";
+import { commandLine, counted, sessionCount, tally } from "./wording.js";
+
+export interface ReportOptions extends Globals {
+  /** Exit 1 unless every descendant completed. */
+  strict?: boolean;
+}
+
+export function exitCodeFor(result: Result, { strict }: ReportOptions): number {
+  const damaged = result.status === "completed" && !isWhole(result);
+  return strict && damaged ? EXIT.failed : exitCodeOf(result.status);
+}
+
+export function summaryLine(result: Result): string {
+  const { session_id, status, unconfirmed_cost_usd: unconfirmed } = result;
+  const cost = formatUsd(result.total_cost_usd);
+  const facts = [
+    unconfirmed > 0 ? `${cost} (${formatUsd(unconfirmed)} unconfirmed)` : cost,
+    counted(sessionCount(result), "session"),
+    counted(result.total_input_tokens + result.total_output_tokens, "token"),
+    ...Object.keys(result.by_model),
+  ];
+  return `${session_id} ${status}: ${facts.join(", ")}`;
+}
+
+/** What to type next, unless all went well. */
+function advice(options: Globals, result: Result): string[] {
+  const id = rootOf(result.session_id);
+  const restart = (...flags: string[]): string => commandLine(options, "restart", id, ...flags);
+  switch (result.status) {
+    case "completed":
+      if (isWhole(result)) return [];
+      return [
+        `See which: ${commandLine(options, "tree", id)}`,
+        `Its root has answered, so a restart does nothing. To follow up: ${commandLine(options, "run", "--continue", id, "Redo what did not complete")}`,
+      ];
+    case "error_max_budget_usd":
+      return [`It ran out of money. To go on with more: ${restart("--add-cost-usd", "1")}`];
+    case "error_max_turns":
+      return [`It ran out of turns. To go on with a higher limit: ${restart("--max-turns", "N")}`];
+    case "error_max_wall_clock":
+      return [`It ran out of time. To go on with a fresh clock: ${restart()}`];
+    default:
+      return [`To go on, paying only for what is left: ${restart()}`];
+  }
+}
+
+/** Prints the answer on stdout and the rest on stderr, and sets the exit code. */
+export function report(options: ReportOptions, result: Result): void {
+  process.exitCode = exitCodeFor(result, options);
+  const { output, failure, artifact_ids, descendants } = result;
+  const value = options.output === "stream-json" ? { type: "result", ...result } : result;
+  print(options, value, output === undefined ? answerOf(result) : toJson(output, 2));
+  note([
+    summaryLine(result),
+    ...(failure ? [`${failure.class}: ${failure.message}`] : []),
+    ...(artifact_ids.length > 0 ? [`Artifacts: ${artifact_ids.join(", ")}`] : []),
+    ...(isWhole(result) ? [] : [`Not every sub-agent completed: ${tally(descendants)}.`]),
+    ...advice(options, result),
+  ]);
+}

@@ -1,0 +1,89 @@
+import { setMaxListeners } from "node:events";
+import pLimit from "p-limit";
+import { CoppiceError } from "../../core/errors.js";
+import type { Raise } from "../../core/request.js";
+import type { Result } from "../../core/result.js";
+import type { Coppice } from "../coppice.js";
+import { EXIT, type Globals, note, oneLine, print } from "./output.js";
+import { planLines } from "./plan-lines.js";
+import { exitCodeFor, type ReportOptions, summaryLine } from "./report.js";
+import { Interrupts } from "./watch/interrupts.js";
+import { lacksWorker, patientResult, QUIET_MS, Waits } from "./watch/patience.js";
+import { counted, tallyOf } from "./wording.js";
+
+/** A root that could not be restarted, which does not stop the others. */
+interface Refusal {
+  session_id: string;
+  error: { code: string; message: string };
+}
+
+function refusal(session_id: string, error: unknown): Refusal {
+  if (!(error instanceof CoppiceError)) throw error;
+  return { session_id, error: { code: error.code, message: error.message } };
+}
+
+const refusalLine = ({ session_id, error }: Refusal): string =>
+  oneLine(`${session_id} cannot be restarted: ${error.message}`);
+
+export async function planMany(coppice: Coppice, ids: string[], options: Globals): Promise<void> {
+  const plans = await pLimit(8).map(ids, (id) =>
+    coppice
+      .handle(id)
+      .planRestart()
+      .catch((error: unknown) => refusal(id, error)),
+  );
+  const texts = plans.map((plan) =>
+    "error" in plan ? refusalLine(plan) : planLines(plan).join("\n"),
+  );
+  print(options, { plans }, texts.join("\n\n"));
+}
+
+/** Restarts each root and waits for it. Ctrl-C cancels those that run, and starts no more. */
+export async function restartMany(
+  coppice: Coppice,
+  ids: string[],
+  raise: Raise,
+  options: ReportOptions & { concurrency: number },
+): Promise<void> {
+  const interrupts = new Interrupts("cancel");
+  const { cancelled, detached } = interrupts;
+  setMaxListeners(0, cancelled, detached);
+  interrupts.exitOnDetach(() => "Detached. `coppice ls --status running` shows what is left.");
+  cancelled.addEventListener("abort", () => note("Cancelling. Ctrl-C again stops waiting."));
+  const waits = new Waits(note);
+
+  const restart = async (id: string): Promise<Result> => {
+    const handle = await coppice.handle(id).restart(raise);
+    note(`Restarted ${id}`);
+    const check = setTimeout(async () => {
+      if (await lacksWorker(coppice.backend, id).catch(() => false)) {
+        waits.begin("a worker", `None has taken ${id} yet.`);
+      }
+    }, QUIET_MS);
+    return patientResult(handle, interrupts, (error) =>
+      waits.begin("a server", error.message),
+    ).finally(() => clearTimeout(check));
+  };
+
+  const results: (Result | Refusal)[] = [];
+  await pLimit(options.concurrency)
+    .map(ids, async (id) => {
+      if (cancelled.aborted) return;
+      const result = await restart(id).catch((error: unknown) => refusal(id, error));
+      results.push(result);
+      if (options.output === "json") return;
+      const line = "error" in result ? refusalLine(result) : summaryLine(result);
+      print(options, { type: "result", ...result }, line);
+    })
+    .finally(() => interrupts.release());
+
+  const codes = results.map((each) => ("error" in each ? EXIT.failed : exitCodeFor(each, options)));
+  const worst = [EXIT.failed, EXIT.bound, EXIT.cancelled].find((code) => codes.includes(code));
+  process.exitCode = cancelled.aborted ? EXIT.cancelled : worst;
+  if (options.output === "json") print(options, { results }, "");
+  const ends = ids.map((_, index) => {
+    const result = results[index];
+    return result && "status" in result ? result.status : "not restarted";
+  });
+  if (ids.length > 0) note(`${counted(ids.length, "tree")}: ${tallyOf(ends)}.`);
+}

@@ -1,0 +1,42 @@
+// The flags that `run`, `restart` and `wait` have in common.
+import { type Command, Option } from "commander";
+import type { ApprovalMode } from "../../core/config.js";
+import type { Raise } from "../../core/request.js";
+import type { AttendOptions } from "./attend.js";
+import { count, dollars, seconds } from "./flags.js";
+import { isInteractive } from "./question.js";
+
+export interface RunOptions extends AttendOptions {
+  maxCostUsd?: number;
+  maxTurns?: number;
+  maxWallClockS?: number;
+  approvals?: ApprovalMode;
+}
+
+export function strictOption(): Option {
+  return new Option("--strict", "exit 1 unless every descendant completed");
+}
+
+export function addRunOptions(command: Command): Command {
+  const approvals = new Option(
+    "--approvals <mode>",
+    "for calls that need one (on a terminal: wait)",
+  );
+  return command
+    .option("--max-cost-usd <dollars>", "the cap on the whole tree, over all its runs", dollars)
+    .option("--max-turns <count>", "the limit on the root's turns", count)
+    .option("--max-wall-clock-s <seconds>", "the limit on this run's time", seconds)
+    .addOption(approvals.choices(["refuse", "wait"]))
+    .option("--detach", "print the id, and do not wait")
+    .addOption(strictOption().conflicts("detach"));
+}
+
+/** `watched` means that this command will stay, and could put approvals to a person. */
+export function boundsOf(options: RunOptions, watched = !options.detach): Raise {
+  return {
+    max_cost_usd: options.maxCostUsd,
+    max_turns: options.maxTurns,
+    max_wall_clock_s: options.maxWallClockS,
+    approvals: options.approvals ?? (watched && isInteractive() ? "wait" : undefined),
+  };
+}

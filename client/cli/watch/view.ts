@@ -1,0 +1,48 @@
+import { formatUsd } from "../../../core/money.js";
+import type { Header } from "../../../core/result.js";
+import { note, oneLine } from "../output.js";
+import { elapsed, statusOf } from "../wording.js";
+
+/** Where a running tree's progress goes: always stderr. */
+export interface View {
+  /** The least time between two looks at the tree. */
+  readonly intervalMs: number;
+  show(headers: Header[]): void;
+  /** A line that stays. */
+  say(text: string): void;
+  /** Gives the terminal to `use`, such as a question. */
+  aside<T>(use: () => Promise<T>): Promise<T>;
+}
+
+export async function openView(): Promise<View> {
+  if (!process.stderr.isTTY || process.env.TERM === "dumb") return new PlainView();
+  const { LiveView } = await import("./live-view.js");
+  return new LiveView();
+}
+
+/** For a pipe or a CI log: one line when an agent starts, has to retry or ends. */
+class PlainView implements View {
+  readonly intervalMs = 1000;
+  readonly say = note;
+  readonly #states = new Map<string, string>();
+  #held = false;
+
+  show(headers: Header[]): void {
+    if (this.#held) return;
+    for (const header of headers) {
+      const { session_id, agent_name, step } = header;
+      const state = step?.startsWith("retrying") ? step : statusOf(header);
+      if (this.#states.get(session_id) === state) continue;
+      this.#states.set(session_id, state);
+      const cost = formatUsd(header.total_cost_usd);
+      note(oneLine(`${session_id} ${agent_name}: ${state}, ${elapsed(header)}, ${cost}`));
+    }
+  }
+
+  async aside<T>(use: () => Promise<T>): Promise<T> {
+    this.#held = true;
+    return use().finally(() => {
+      this.#held = false;
+    });
+  }
+}

@@ -1,0 +1,59 @@
+// How amounts, times and commands read in every command's text.
+import type { Header, Result } from "../../core/result.js";
+import type { Globals } from "./output.js";
+
+export function counted(count: number, noun: string): string {
+  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** `3 completed, 1 failed`, without the zeros. */
+export function tally(counts: Record<string, number>): string {
+  return Object.entries(counts)
+    .flatMap(([name, count]) => (count > 0 ? `${count} ${name}` : []))
+    .join(", ");
+}
+
+export function tallyOf(names: readonly string[]): string {
+  const counts: Record<string, number> = {};
+  for (const name of names) counts[name] = (counts[name] ?? 0) + 1;
+  return tally(counts);
+}
+
+/** The session itself, and its descendants that have ended. */
+export function sessionCount({ descendants }: Pick<Result, "descendants">): number {
+  return Object.values(descendants).reduce((sum, count) => sum + count, 1) - descendants.refused;
+}
+
+export function statusOf({ status, failure_class }: Header): string {
+  return failure_class ? `${status} (${failure_class})` : status;
+}
+
+const twoDigits = (value: number): string => String(value).padStart(2, "0");
+
+/** From its start until its end, or until now: `42s`, `3m07s`, `26h05m`. */
+export function elapsed({ started_at, ended_at }: Header): string {
+  const ms = (ended_at ? Date.parse(ended_at) : Date.now()) - Date.parse(started_at);
+  const seconds = Math.max(0, Math.floor(ms / 1000));
+  const minutes = Math.floor(seconds / 60);
+  if (minutes === 0) return `${seconds}s`;
+  if (minutes < 60) return `${minutes}m${twoDigits(seconds % 60)}s`;
+  return `${Math.floor(minutes / 60)}h${twoDigits(minutes % 60)}m`;
+}
+
+/** `2026-01-05 09:30:00`, in the form and the zone that `--since` reads. */
+export function localTime(iso: string): string {
+  const time = new Date(iso);
+  const shifted = new Date(time.getTime() - time.getTimezoneOffset() * 60_000);
+  return shifted.toISOString().slice(0, 19).replace("T", " ");
+}
+
+function quoted(word: string): string {
+  return /^[\w@:+=./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+}
+
+/** A command to paste, which reaches the same sessions as this one did. */
+export function commandLine({ config }: Globals, ...words: string[]): string {
+  const { npm_lifecycle_event: script, npm_package_name: name } = process.env;
+  const program = script === "start" && name === "coppice" ? "npm start --" : "coppice";
+  return [program, ...[...words, ...(config ? ["--config", config] : [])].map(quoted)].join(" ");
+}
