@@ -16,6 +16,12 @@ export class LogConflict extends Error {
 /** Sees each append once it is stored. `state` may already be further on. It must not throw. */
 export type OnCommit = (events: readonly Event[], state: SessionState) => void;
 
+/** A run's first event, or the claim of a retry, whose forerunner may have died before its header. */
+function mayBeUnlisted(event: Event): boolean {
+  if (event.type === "claimed") return event.fence[2] > 1;
+  return event.type === "started" || event.type === "resumed";
+}
+
 /**
  * One attempt's pen. `append` folds at once and queues the write; whatever spends money or acts on
  * the world awaits `flush` first. Each write is conditional on its position in the log.
@@ -25,6 +31,7 @@ export class LogWriter {
   #state: SessionState | undefined;
   #queued: Event[] = [];
   #writing: Promise<void> = Promise.resolve();
+  #publishing: Promise<void> = Promise.resolve();
   #timer: NodeJS.Timeout | undefined;
   #publishedSeq = -1;
 
@@ -70,8 +77,7 @@ export class LogWriter {
     }
     this.onCommit?.(events, this.state);
     // A run is listed as soon as it has begun, without holding up its first call.
-    const opens = events[0]?.type === "started" || events[0]?.type === "resumed";
-    if (opens && !this.state.ended) this.publish().catch(() => {});
+    if (events.some(mayBeUnlisted) && !this.state.ended) this.publish().catch(() => {});
   }
 
   /** Flushes, then brings the header up to the log. */
@@ -79,7 +85,11 @@ export class LogWriter {
     if (this.state.seq === this.#publishedSeq) return this.flush();
     const header = headerOf(this.state);
     await this.flush();
-    await this.store.headers.put(header);
+    // In order. A killed dynalite can keep a put's index entries without its item, and only a put of
+    // a running header mends that: an ended one would leave the root in the open index for ever.
+    const put = (): Promise<void> => this.store.headers.put(header);
+    this.#publishing = this.#publishing.then(put, put);
+    await this.#publishing;
     this.#publishedSeq = Math.max(this.#publishedSeq, header.seq);
   }
 }
