@@ -1,17 +1,28 @@
 import {
   CancellationScope,
   ChildWorkflowCancellationType,
+  ChildWorkflowFailure,
   executeChild,
   ParentClosePolicy,
+  TerminatedFailure,
 } from "@temporalio/workflow";
 import { type Cursor, SESSION_WORKFLOW } from "../core/progress.js";
 import type { ChildInput } from "../core/request.js";
+
+export const CHILD_OPTIONS = {
+  // The default terminates children, which then could not record their end.
+  parentClosePolicy: ParentClosePolicy.REQUEST_CANCEL,
+  cancellationType: ChildWorkflowCancellationType.WAIT_CANCELLATION_COMPLETED,
+} as const;
 
 /** A session's child workflows. How each one ended is read from its log, not from here. */
 export class Children {
   /** Under the workflow's own scope, so a cancel reaches every child. */
   readonly #scope = new CancellationScope();
   readonly #running = new Map<string, Promise<void>>();
+  /** Whether one has been terminated since the last wait. */
+  #terminated = false;
+  #wake = (): void => {};
   /** Those that have closed since this was last emptied. */
   readonly closed: Cursor["closed"] = [];
 
@@ -21,17 +32,15 @@ export class Children {
 
   start(id: string, input: ChildInput): void {
     const child = this.#scope.run(() =>
-      executeChild(SESSION_WORKFLOW, {
-        workflowId: id,
-        args: [input],
-        // The default terminates children, which then could not record their end.
-        parentClosePolicy: ParentClosePolicy.REQUEST_CANCEL,
-        cancellationType: ChildWorkflowCancellationType.WAIT_CANCELLATION_COMPLETED,
-      }),
+      executeChild(SESSION_WORKFLOW, { workflowId: id, args: [input], ...CHILD_OPTIONS }),
     );
-    const close = (clean: boolean) => (): void => {
+    const close = (clean: boolean) => (outcome: unknown) => {
       this.#running.delete(id);
       this.closed.push({ id, clean });
+      if (outcome instanceof ChildWorkflowFailure && outcome.cause instanceof TerminatedFailure) {
+        this.#terminated = true;
+        this.#wake();
+      }
     };
     this.#running.set(id, child.then(close(true), close(false)));
   }
@@ -39,6 +48,15 @@ export class Children {
   /** Never rejects. */
   async join(): Promise<void> {
     await Promise.all(this.#running.values());
+  }
+
+  /** A terminated child cannot record its end, and would show as running until its siblings end. */
+  async joinUnlessTerminated(): Promise<void> {
+    const woken = new Promise<void>((resolve) => {
+      this.#wake = resolve;
+    });
+    if (!this.#terminated) await Promise.race([this.join(), woken]);
+    this.#terminated = false;
   }
 
   cancel(): void {

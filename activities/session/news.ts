@@ -14,7 +14,8 @@ async function endOf(
 ): Promise<Result | undefined> {
   const last = clean ? (await deps.store.logs.pageAt(child.id)).at(-1) : undefined;
   if (last?.type === "ended" && last.run === child.start?.run) return last.result;
-  return seal(deps, child.id, grantFor(log.state, child, log.state.seq));
+  const grant = grantFor(log.state, child, log.state.seq);
+  return seal(deps, child.id, { grant, stopping: log.state.closing !== undefined });
 }
 
 /** Anyone can signal a workflow, so an answer counts only in this shape and for a request that waits. */

@@ -9,7 +9,7 @@ import { LogConflict, LogWriter, type OnCommit } from "./log-writer.js";
 import type { Store } from "./store.js";
 
 /** Time for an activity to learn from a heartbeat that its workflow is gone, and settle its call. */
-const SETTLE_MS = 6000;
+export const SETTLE_MS = 6000;
 
 export type WorkflowFate =
   { open: true } | { open: false; closedAt: number; closing: Omit<Draft<"closing">, "type"> };
@@ -52,12 +52,13 @@ export async function openingOf(
 /**
  * Records the end of a session whose workflow closed without doing so, after those of its
  * descendants. It never waits: `undefined` means that something is still winding down, so ask again.
- * A child needs its parent's `grant`, since it may never have begun.
+ * A child needs its parent's `grant`, since it may never have begun. If so, and the parent is
+ * `stopping`, nothing was lost: the stop overtook it.
  */
 export async function seal(
   sealer: Sealer,
   sessionId: string,
-  grant?: Grant,
+  { grant, stopping }: { grant?: Grant; stopping?: boolean } = {},
 ): Promise<Result | undefined> {
   const { store } = sealer;
   // The log before the workflow: a restart in between then makes our write conflict.
@@ -77,7 +78,8 @@ export async function seal(
 
   const lost = state ? await lostCall(store, state) : [];
   log.append([...opening, ...lost, ...children]);
-  log.append([...dropQueued(log.state), { type: "closing", ...fate.closing }]);
+  const closing = stopping && opening.length > 0 ? { status: "cancelled" as const } : fate.closing;
+  log.append([...dropQueued(log.state), { type: "closing", ...closing }]);
   const result = resultOf(log.state);
   log.append([{ type: "ended", run: log.state.run, result }]);
   try {
@@ -91,7 +93,10 @@ export async function seal(
 
 async function sealChildren(sealer: Sealer, state: SessionState): Promise<Draft[] | undefined> {
   const ends = await pLimit(8).map(childrenIn(state, "running"), async (child) => {
-    const result = await seal(sealer, child.id, grantFor(state, child, state.seq));
+    // Even one that has logged its end: until its workflow closes, a restart could not start it.
+    if ((await sealer.fateOf(child.id)).open) return undefined;
+    const grant = grantFor(state, child, state.seq);
+    const result = await seal(sealer, child.id, { grant, stopping: true });
     return result && { type: "child_ended" as const, child_id: child.id, result };
   });
   return ends.every((end) => end !== undefined) ? ends : undefined;
