@@ -1,0 +1,97 @@
+import { useEffect, useState } from "preact/hooks";
+import type { Problem } from "../../protocol.js";
+import { get, problemOf } from "./api.js";
+
+const RETRY_MS = 2000;
+/** A slow read is repeated less often, so that an open page takes a bounded share of the store. */
+const REST_PER_READ = 3;
+
+export interface Live<T> {
+  data?: T;
+  /** Why the latest read failed. What was read before it stays. */
+  problem?: Problem;
+}
+
+function useVisible(): boolean {
+  const [visible, setVisible] = useState(!document.hidden);
+  useEffect(() => {
+    const changed = (): void => setVisible(!document.hidden);
+    document.addEventListener("visibilitychange", changed);
+    return () => document.removeEventListener("visibilitychange", changed);
+  }, []);
+  return visible;
+}
+
+/**
+ * Runs `read` again and again while the tab is visible. It returns how long to wait first, or
+ * nothing to stop until `again` changes. What it shows is dropped when `key` changes.
+ */
+export function useLive<T>(
+  key: string,
+  read: (show: (data: T) => void, signal: AbortSignal) => Promise<number | undefined>,
+  again?: unknown,
+): Live<T> {
+  const [live, setLive] = useState<Live<T> & { key: string }>({ key });
+  const visible = useVisible();
+  useEffect(() => {
+    if (!visible) return;
+    const stop = new AbortController();
+    const { signal } = stop;
+    const show = (data: T): void => {
+      if (!signal.aborted) setLive({ key, data });
+    };
+    const fail = (error: unknown): number => {
+      const problem = problemOf(error);
+      if (!signal.aborted) setLive((was) => ({ ...(was.key === key && was), key, problem }));
+      return RETRY_MS;
+    };
+    const turn = async (): Promise<void> => {
+      if (signal.aborted) return;
+      const wait = await read(show, signal).catch(fail);
+      if (wait !== undefined) setTimeout(turn, wait);
+    };
+    void turn();
+    return () => stop.abort();
+  }, [key, visible, again]);
+  return live.key === key ? live : {};
+}
+
+/** Without `everyMs`, it is read once. */
+export function usePolled<T>(path: string, everyMs?: number): Live<T> {
+  return useLive<T>(path, async (show, signal) => {
+    const began = performance.now();
+    show(await get<T>(path, signal));
+    return everyMs && Math.max(everyMs, REST_PER_READ * (performance.now() - began));
+  });
+}
+
+/** The time, each second while `ticking`. */
+export function useNow(ticking: boolean): number {
+  const [, setTick] = useState(0);
+  useEffect(() => {
+    if (!ticking) return;
+    const timer = setInterval(() => setTick((tick) => tick + 1), 1000);
+    return () => clearInterval(timer);
+  }, [ticking]);
+  return Date.now();
+}
+
+export interface Action {
+  busy: boolean;
+  problem?: Problem;
+  run(step: () => Promise<void>): void;
+}
+
+/** Something that a person asked for: whether it is under way, and why it failed. */
+export function useAction(): Action {
+  const [state, setState] = useState<Omit<Action, "run">>({ busy: false });
+  const run = (step: () => Promise<void>): void => {
+    if (state.busy) return;
+    setState({ busy: true });
+    step().then(
+      () => setState({ busy: false }),
+      (error: unknown) => setState({ busy: false, problem: problemOf(error) }),
+    );
+  };
+  return { ...state, run };
+}

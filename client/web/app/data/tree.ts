@@ -1,0 +1,78 @@
+import type { Header } from "../../../../core/result.js";
+import type { TreeUpdate } from "../../protocol.js";
+import type { AnyStatus } from "../format.js";
+import { sessionPath } from "../router.js";
+import { ApiError, lines } from "./api.js";
+import { type Live, useLive } from "./live.js";
+
+export interface Tree {
+  top: Header;
+  sessions: ReadonlyMap<string, Header>;
+  /** By the parent's id, in the order of their spawns. */
+  children: ReadonlyMap<string, Header[]>;
+}
+
+export interface Row {
+  header: Header;
+  /** For each level below the top, down to its own: whether a later sibling follows there. */
+  rails: boolean[];
+  /** Undefined for a leaf. */
+  open?: boolean;
+}
+
+const ordinalOf = ({ session_id }: Header): number => Number(session_id.split(".").at(-1));
+
+function treeOf(top: Header, sessions: Tree["sessions"]): Tree {
+  const children = new Map<string, Header[]>();
+  for (const header of sessions.values()) {
+    const siblings = children.get(header.parent_session_id ?? "") ?? [];
+    siblings.push(header);
+    children.set(header.parent_session_id ?? "", siblings);
+  }
+  for (const siblings of children.values()) siblings.sort((a, b) => ordinalOf(a) - ordinalOf(b));
+  return { top, sessions, children };
+}
+
+export function useTree(id: string): Live<Tree> {
+  return useLive<Tree>(id, async (show, signal) => {
+    const sessions = new Map<string, Header>();
+    for await (const update of lines<TreeUpdate>(`${sessionPath(id)}/tree`, signal)) {
+      if ("error" in update) throw new ApiError(update.error);
+      for (const header of update.changed) sessions.set(header.session_id, header);
+      const top = sessions.get(id);
+      if (top) show(treeOf(top, sessions));
+    }
+    throw new Error("The feed ended.");
+  });
+}
+
+export function statusOf(header: Header): AnyStatus {
+  return header.status === "running" && header.pending_approvals > 0 ? "asking" : header.status;
+}
+
+/** The ids of the sessions that pass, and of all above them. */
+export function pathsTo(tree: Tree, passes: (header: Header) => boolean): Set<string> {
+  const kept = new Set<string>();
+  for (const match of [...tree.sessions.values()].filter(passes)) {
+    let at: Header | undefined = match;
+    for (; at && !kept.has(at.session_id); at = tree.sessions.get(at.parent_session_id ?? "")) {
+      kept.add(at.session_id);
+    }
+  }
+  return kept;
+}
+
+/** The tree as a list, without what is folded away or not among `only`. */
+export function rowsOf(tree: Tree, folded: ReadonlySet<string>, only?: ReadonlySet<string>): Row[] {
+  const rows: Row[] = [];
+  const shown = ({ session_id }: Header): boolean => only?.has(session_id) ?? true;
+  const visit = (header: Header, rails: boolean[]): void => {
+    const below = tree.children.get(header.session_id)?.filter(shown) ?? [];
+    const open = below.length > 0 ? !folded.has(header.session_id) : undefined;
+    rows.push({ header, rails, open });
+    if (!open) return;
+    for (const child of below) visit(child, [...rails, child !== below.at(-1)]);
+  };
+  if (shown(tree.top)) visit(tree.top, []);
+  return rows;
+}

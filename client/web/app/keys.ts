@@ -1,0 +1,45 @@
+// An element with `data-key` is what that key presses. `j` and `k` move among those with `data-row`.
+
+export const SHORTCUTS = [
+  ["r", "Runs"],
+  ["a", "Approvals"],
+  ["1 2 3 4", "Tree, timeline, money, transcript"],
+  ["j k", "Next row, previous row"],
+  ["← →", "Fold or unfold a subtree"],
+  ["Enter", "Open the row"],
+  ["u", "Up to the parent"],
+  ["/", "Filter"],
+  ["c", "Cancel the chosen subtree"],
+  ["s", "See what a restart would do"],
+  ["t", "Light or dark"],
+  ["?", "These keys"],
+] as const;
+
+export function isPlain(event: KeyboardEvent): boolean {
+  return !event.metaKey && !event.ctrlKey && !event.altKey && !event.defaultPrevented;
+}
+
+function rowBeside(step: number): HTMLElement | undefined {
+  const rows = [...document.querySelectorAll<HTMLElement>("[data-row]")];
+  const at = rows.findIndex((row) => row.contains(document.activeElement));
+  return rows[at < 0 ? 0 : at + step];
+}
+
+export function onShortcut(event: KeyboardEvent): void {
+  const { key } = event;
+  const target = event.target as HTMLElement;
+  if (!isPlain(event) || document.querySelector("dialog[open]")) return;
+  if (target.matches("input, select, textarea")) {
+    if (key === "Escape") target.blur();
+    return;
+  }
+  if (key === "j" || key === "k") {
+    rowBeside(key === "j" ? 1 : -1)?.focus();
+    return;
+  }
+  const control = document.querySelector<HTMLElement>(`[data-key="${CSS.escape(key)}"]`);
+  if (!control) return;
+  event.preventDefault();
+  if (control.matches("input")) control.focus();
+  else control.click();
+}

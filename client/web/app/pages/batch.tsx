@@ -1,0 +1,36 @@
+import type { VNode } from "preact";
+import type { Header } from "../../../../core/result.js";
+import { type AnyStatus, percent, STATUS_NAMES } from "../format.js";
+import { RunList } from "../parts/run-list.js";
+import { Empty } from "../parts/states.js";
+import { toneOf } from "../parts/status.js";
+import { StatusCounts } from "../parts/tree-filter.js";
+
+interface Props {
+  id: string;
+  batch: NonNullable<Header["batch"]>;
+  query: URLSearchParams;
+}
+
+export function BatchRows({ id, batch, query }: Props): VNode {
+  const counts: Partial<Record<AnyStatus, number>> = batch.counts;
+  const statuses = (Object.keys(STATUS_NAMES) as AnyStatus[]).filter((status) => counts[status]);
+  const empty = <Empty title="No row has started">Each appears here as it starts.</Empty>;
+  return (
+    <>
+      <div class="progress" aria-hidden="true">
+        {statuses.map((status) => (
+          <span
+            key={status}
+            class={toneOf(status)}
+            style={{ width: percent(counts[status] ?? 0, batch.rows) }}
+          />
+        ))}
+      </div>
+      <div class="toolbar">
+        <StatusCounts counts={counts} chosen={query.get("status")} inert={["pending", "not_run"]} />
+      </div>
+      <RunList query={query} batchId={id} empty={empty} />
+    </>
+  );
+}

@@ -1,0 +1,64 @@
+import type { VNode } from "preact";
+import type { Header } from "../../../../core/result.js";
+import type { Brief } from "../../protocol.js";
+import { statusOf } from "../data/tree.js";
+import { Artifact } from "../parts/artifact.js";
+import { Elapsed, Spend } from "../parts/figures.js";
+import { Status, toneOf } from "../parts/status.js";
+import { SessionName, TreeList, type TreeListProps } from "../parts/tree-list.js";
+import { sessionPath } from "../router.js";
+
+const ROW_HEIGHT = 58;
+const ARTIFACTS_SHOWN = 2;
+
+function Card(props: { header: Header; brief?: Brief; onCancel(): void }): VNode {
+  const { header, brief, onCancel } = props;
+  const running = header.status === "running";
+  const artifacts = running ? [] : (brief?.artifact_ids ?? []);
+  return (
+    <div class={`card ${toneOf(statusOf(header))}`}>
+      <div class="words">
+        <div>
+          <SessionName header={header} />
+          <span class="clip">{brief?.task}</span>
+        </div>
+        <div>
+          <span class="outcome clip">
+            {header.failure_class && <strong>{header.failure_class} </strong>}
+            {running ? header.step : brief?.outcome}
+          </span>
+          {artifacts.slice(0, ARTIFACTS_SHOWN).map((id) => (
+            <Artifact key={id} id={id} />
+          ))}
+          {artifacts.length > ARTIFACTS_SHOWN && (
+            <a href={sessionPath(header.session_id, "transcript")}>
+              +{artifacts.length - ARTIFACTS_SHOWN}
+            </a>
+          )}
+        </div>
+      </div>
+      {running && (
+        <button type="button" class="stop" tabIndex={-1} onClick={onCancel}>
+          Cancel…
+        </button>
+      )}
+      <Status status={statusOf(header)} />
+      <span class="mode">{header.permission_mode}</span>
+      <Elapsed header={header} />
+      <Spend header={header} />
+    </div>
+  );
+}
+
+export function Cards(props: TreeListProps): VNode {
+  return (
+    <TreeList {...props} kind="cards" rowHeight={ROW_HEIGHT}>
+      {(header, branch, brief) => (
+        <>
+          {branch}
+          <Card header={header} brief={brief} onCancel={() => props.onCancel(header)} />
+        </>
+      )}
+    </TreeList>
+  );
+}

@@ -1,0 +1,161 @@
+import type { VNode } from "preact";
+import type { Header, Totals } from "../../../../core/result.js";
+import type { Tree } from "../data/tree.js";
+import { compact, counted, percent, positionOf, usd } from "../format.js";
+import { Empty } from "../parts/states.js";
+import { sessionPath } from "../router.js";
+
+/** Subtrees under this share of the whole are drawn as one, which bounds the size of the picture. */
+const THINNEST = 0.012;
+const DEAREST = 10;
+
+const labelOf = (header: Header): string => `${header.agent_name} ${positionOf(header.session_id)}`;
+
+/** A subtree, as wide as its cost, above its children. What they leave uncovered is its own. */
+function Block({ header, tree, of }: { header: Header; tree: Tree; of: number }): VNode {
+  const cost = header.total_cost_usd;
+  const children = tree.children.get(header.session_id) ?? [];
+  const isWide = (child: Header): boolean =>
+    child.total_cost_usd >= tree.top.total_cost_usd * THINNEST;
+  const thin = children.filter((child) => !isWide(child));
+  const thinCost = thin.reduce((sum, child) => sum + child.total_cost_usd, 0);
+  const own = usd(header.own.total_cost_usd);
+  return (
+    <div
+      class="block"
+      style={{ width: percent(cost, of), "--depth": header.depth - tree.top.depth }}
+    >
+      <a
+        href={sessionPath(header.session_id, children.length > 0 ? "money" : "transcript")}
+        title={`${labelOf(header)}: ${usd(cost)}, of which ${own} is its own`}
+      >
+        <span class="clip">{labelOf(header)}</span>
+        <span class="clip">{usd(cost)}</span>
+      </a>
+      <div>
+        {children.filter(isWide).map((child) => (
+          <Block key={child.session_id} header={child} tree={tree} of={cost} />
+        ))}
+        {thinCost > 0 && (
+          <div class="block rest" style={{ width: percent(thinCost, cost) }}>
+            <span title={`${counted(thin.length, "smaller subtree")}: ${usd(thinCost)}`}>
+              <span class="clip">{thin.length} smaller</span>
+              <span class="clip">{usd(thinCost)}</span>
+            </span>
+          </div>
+        )}
+      </div>
+    </div>
+  );
+}
+
+type Share = Totals["by_model"][string] & { name: string; href?: string };
+
+function Shares({
+  title,
+  shares,
+  total,
+}: {
+  title: string;
+  shares: Share[];
+  total: number;
+}): VNode {
+  return (
+    <section aria-label={title}>
+      <h2>{title}</h2>
+      <table class="shares">
+        <thead>
+          <tr>
+            {["Name", "Share", "Tokens in", "Tokens out", "Cost"].map((name) => (
+              <th key={name}>{name}</th>
+            ))}
+          </tr>
+        </thead>
+        <tbody>
+          {shares.map(({ name, href, cost_usd, input_tokens, output_tokens }) => (
+            <tr key={name}>
+              <td class="clip">
+                {href ? (
+                  <a href={href} data-row>
+                    {name}
+                  </a>
+                ) : (
+                  name
+                )}
+              </td>
+              <td>
+                <span class="meter">
+                  <span style={{ width: percent(cost_usd, total) }} />
+                </span>
+              </td>
+              <td class="muted">{compact(input_tokens)}</td>
+              <td class="muted">{compact(output_tokens)}</td>
+              <td>{usd(cost_usd)}</td>
+            </tr>
+          ))}
+        </tbody>
+      </table>
+    </section>
+  );
+}
+
+const dearestFirst = (shares: Share[]): Share[] => shares.sort((a, b) => b.cost_usd - a.cost_usd);
+
+const named = (shares: Totals["by_model"]): Share[] =>
+  dearestFirst(Object.entries(shares).map(([name, share]) => ({ name, ...share })));
+
+function ownShare(header: Header): Share {
+  return {
+    name: labelOf(header),
+    href: sessionPath(header.session_id, "transcript"),
+    cost_usd: header.own.total_cost_usd,
+    input_tokens: header.own.total_input_tokens,
+    output_tokens: header.own.total_output_tokens,
+  };
+}
+
+export function Money({ tree }: { tree: Tree }): VNode {
+  const { top, sessions } = tree;
+  const total = top.total_cost_usd;
+  if (total === 0) {
+    return (
+      <Empty title="Nothing spent">
+        A call counts here once it has ended, if its model has a price above zero.
+      </Empty>
+    );
+  }
+  return (
+    <div class="scroll money">
+      {top.unconfirmed_cost_usd > 0 && (
+        <p class="banner tone-bound">
+          <strong>{usd(top.unconfirmed_cost_usd)} is unconfirmed.</strong> It was reserved for calls
+          whose usage never arrived, so the provider may have billed less.
+        </p>
+      )}
+      {sessions.size > 1 && (
+        <section class="icicle" aria-label="By subtree">
+          <h2>
+            By subtree{" "}
+            <span class="faint">
+              Width is cost. The gap under a session is what it spent itself.
+            </span>
+          </h2>
+          <Block header={top} tree={tree} of={total} />
+        </section>
+      )}
+      <div class="columns">
+        <div>
+          <Shares title="By model" shares={named(top.by_model)} total={total} />
+          <Shares title="By profile" shares={named(top.by_profile)} total={total} />
+        </div>
+        {sessions.size > 1 && (
+          <Shares
+            title="Sessions that spent most themselves"
+            shares={dearestFirst([...sessions.values()].map(ownShare)).slice(0, DEAREST)}
+            total={total}
+          />
+        )}
+      </div>
+    </div>
+  );
+}

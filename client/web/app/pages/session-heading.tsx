@@ -1,0 +1,111 @@
+import type { ComponentChildren, VNode } from "preact";
+import type { Header } from "../../../../core/result.js";
+import type { About } from "../../protocol.js";
+import { useBriefs } from "../data/briefs.js";
+import { usePolled } from "../data/live.js";
+import { statusOf, type Tree } from "../data/tree.js";
+import { compact, counted, moment, positionOf, whole } from "../format.js";
+import { Elapsed, Spend } from "../parts/figures.js";
+import { Icon } from "../parts/icon.js";
+import { Status } from "../parts/status.js";
+import { sessionPath, type Tab } from "../router.js";
+
+function Trail({ header: { session_id, batch_id }, tab }: { header: Header; tab: Tab }): VNode {
+  const steps = session_id.split(".");
+  const ancestors = steps.slice(1).map((_, depth) => steps.slice(0, depth + 1).join("."));
+  const links = [
+    { text: "Runs", href: "/" },
+    ...(batch_id ? [{ text: batch_id, href: sessionPath(batch_id) }] : []),
+    ...ancestors.map((id) => ({ text: positionOf(id) || id, href: sessionPath(id, tab) })),
+  ];
+  return (
+    <nav class="trail" aria-label="Above this session">
+      {links.map((link) => (
+        <a key={link.href} href={link.href} data-key={link === links.at(-1) ? "u" : undefined}>
+          {link.text}
+        </a>
+      ))}
+      <span>{positionOf(session_id) || session_id}</span>
+    </nav>
+  );
+}
+
+function Facts({ tree: { top, sessions } }: { tree: Tree }): VNode {
+  const facts: Record<string, ComponentChildren> = {
+    [top.parent_session_id ? "Spend of its slice" : "Spend of the cap"]: <Spend header={top} />,
+    [top.batch ? "Rows" : "Sessions"]: whole(top.batch?.rows ?? sessions.size),
+    Tokens: `${compact(top.total_input_tokens)} in, ${compact(top.total_output_tokens)} out`,
+    Started: moment(top.started_at),
+    Elapsed: <Elapsed header={top} />,
+    ...(top.batch ? { Profile: top.profile } : { Mode: top.permission_mode }),
+    ...(top.run > 1 && { Run: top.run }),
+  };
+  return (
+    <dl class="facts">
+      {Object.entries(facts).map(([name, value]) => (
+        <div key={name}>
+          <dt>{name}</dt>
+          <dd>{value}</dd>
+        </div>
+      ))}
+    </dl>
+  );
+}
+
+/** A batch that completed may still have rows that did not. */
+function canRestart({ status, parent_session_id, batch }: Header): boolean {
+  if (status === "running" || parent_session_id) return false;
+  return batch ? batch.counts.completed < batch.rows : status !== "completed";
+}
+
+interface Props {
+  tree: Tree;
+  tab: Tab;
+  onCancel(): void;
+  onRestart(): void;
+}
+
+export function SessionHeading({ tree, tab, onCancel, onRestart }: Props): VNode {
+  const { top } = tree;
+  const id = encodeURIComponent(top.session_id);
+  const workflows = usePolled<About>("/about").data?.workflows_url;
+  const brief = useBriefs([top])(top);
+  const asking = [...tree.sessions.values()].reduce((sum, one) => sum + one.pending_approvals, 0);
+  return (
+    <header class="heading">
+      <Trail header={top} tab={tab} />
+      <div class="title">
+        <h1 class="clip">{top.batch ? "Batch" : top.agent_name}</h1>
+        <Status status={statusOf(top)} />
+        <p class="muted clip">{brief?.task}</p>
+        {workflows && (
+          <a class="button" href={`${workflows}/${id}`} target="_blank" rel="noreferrer">
+            Temporal <Icon name="outside" />
+          </a>
+        )}
+        {top.status === "running" && (
+          <button type="button" data-key="c" onClick={onCancel}>
+            Cancel…
+          </button>
+        )}
+        {canRestart(top) && (
+          <button type="button" class="primary" data-key="s" onClick={onRestart}>
+            Restart…
+          </button>
+        )}
+      </div>
+      <Facts tree={tree} />
+      {asking > 0 && (
+        <p class="banner tone-asking">
+          <strong>{counted(asking, "call")}</strong> {asking === 1 ? "is" : "are"} waiting for
+          approval. <a href={`/approvals?under=${id}`}>Review</a>
+        </p>
+      )}
+      {top.failure_class && (
+        <p class="banner tone-failed">
+          <strong>{top.failure_class}</strong> {brief?.outcome}
+        </p>
+      )}
+    </header>
+  );
+}

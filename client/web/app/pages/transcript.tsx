@@ -1,0 +1,131 @@
+import type { ComponentChildren, VNode } from "preact";
+import { useLayoutEffect, useRef } from "preact/hooks";
+import type { LogPage } from "../../protocol.js";
+import { type Entry, useTranscript } from "../data/transcript.js";
+import type { Tree } from "../data/tree.js";
+import { cap, counted, moment, whole } from "../format.js";
+import { Artifact } from "../parts/artifact.js";
+import { Fold } from "../parts/fold.js";
+import { Loaded } from "../parts/states.js";
+import { Status } from "../parts/status.js";
+import { TurnBody, TurnCost } from "./turn.js";
+
+/** How near the end a reader must be for the page to follow new text. */
+const FOLLOW_PX = 24;
+const PURPOSES = { turn: "Agent", last_turn: "Last turn", compaction: "Summary" };
+
+interface Shown {
+  label: string;
+  aside?: ComponentChildren;
+  body: ComponentChildren;
+}
+
+const text = (value: string): VNode => <p class="prose">{value}</p>;
+const folded = (summary: string, value: string): VNode => (
+  <Fold summary={<span class="muted clip">{summary}</span>}>{() => <pre>{value}</pre>}</Fold>
+);
+
+function show(entry: Entry, tree: Tree, draft: LogPage["draft"]): Shown {
+  switch (entry.type) {
+    case "turn":
+      return {
+        label: PURPOSES[entry.reserved.purpose],
+        aside: <TurnCost turn={entry} />,
+        body: (
+          <TurnBody turn={entry} tree={tree} draft={draft?.seq === entry.seq ? draft.text : ""} />
+        ),
+      };
+    case "started":
+      return {
+        label: "Task",
+        body: [
+          entry.inherited && folded("Its parent’s transcript", entry.inherited),
+          text(entry.prompt),
+        ],
+      };
+    case "resumed":
+      return {
+        label: entry.prompt ? "Follow-up" : "Restarted",
+        body: text(
+          entry.prompt ?? `Run ${entry.run}, with a limit of ${cap(entry.terms.cap_nano / 1e9)}.`,
+        ),
+      };
+    case "context_loaded": {
+      const tools = entry.tools.map(({ name }) => name).join(", ") || "none";
+      const summary = `System prompt and ${counted(entry.tools.length, "tool")}`;
+      return { label: "Context", body: folded(summary, `${entry.system}\n\nTools: ${tools}`) };
+    }
+    case "note":
+      return {
+        label: "Coppice",
+        body: entry.child_id
+          ? folded(`The answer of ${entry.child_id}`, entry.text)
+          : text(entry.text),
+      };
+    case "artifact_saved":
+      return {
+        label: "Artifact",
+        body: (
+          <p class="line">
+            <Artifact id={entry.artifact_id} name={entry.name} />
+            <span class="faint">{whole(entry.bytes)} bytes</span>
+            <span class="id clip">{entry.artifact_id}</span>
+          </p>
+        ),
+      };
+    case "restricted": {
+      const { decision, tool, category } = entry.promise;
+      const what = [tool, category].filter(Boolean).join(" in ") || "every tool";
+      return { label: "Promise", body: text(`From here on, at most “${decision}” for ${what}.`) };
+    }
+    case "ended": {
+      const { status, failure, output } = entry.result;
+      return {
+        label: "Ended",
+        body: (
+          <>
+            <Status status={status} />
+            {failure && text(`${failure.class}: ${failure.message}`)}
+            {output !== undefined && <pre>{JSON.stringify(output, null, 2)}</pre>}
+          </>
+        ),
+      };
+    }
+  }
+}
+
+export function Transcript({ tree }: { tree: Tree }): VNode {
+  const live = useTranscript(tree.top);
+  const box = useRef<HTMLDivElement>(null);
+  const following = useRef(tree.top.status === "running");
+  useLayoutEffect(() => {
+    if (following.current) box.current?.scrollTo(0, box.current.scrollHeight);
+  }, [live.data?.entries.length, live.data?.draft?.text, tree.top.seq]);
+  const onScroll = ({ currentTarget: at }: { currentTarget: HTMLElement }): void => {
+    following.current = at.scrollHeight - at.scrollTop - at.clientHeight < FOLLOW_PX;
+  };
+  return (
+    <div class="scroll" ref={box} onScroll={onScroll}>
+      <Loaded live={live}>
+        {({ entries, draft }) => (
+          <ol class="transcript">
+            {entries.map((entry) => {
+              const { label, aside, body } = show(entry, tree, draft);
+              const { at } = entry.type === "turn" ? entry.reserved : entry;
+              return (
+                <li key={entry.seq} class={`entry-${entry.type}`} tabIndex={-1} data-row>
+                  <h3>{label}</h3>
+                  <div class="said">{body}</div>
+                  <aside>
+                    <time dateTime={at}>{moment(at)}</time>
+                    {aside}
+                  </aside>
+                </li>
+              );
+            })}
+          </ol>
+        )}
+      </Loaded>
+    </div>
+  );
+}

@@ -1,0 +1,160 @@
+// One turn of a transcript: what the model said, and each call with its decision and result.
+import type { VNode } from "preact";
+import type { Call, Spawn, Turn } from "../data/transcript.js";
+import { statusOf, type Tree } from "../data/tree.js";
+import { compact, positionOf, revealed, usd } from "../format.js";
+import { Artifact } from "../parts/artifact.js";
+import { Input, Preview } from "../parts/call-text.js";
+import { Fold } from "../parts/fold.js";
+import { Status } from "../parts/status.js";
+import { sessionPath } from "../router.js";
+
+const GIST_CHARACTERS = 200;
+/** A spawning tool may start thousands, and the tree lists them all. */
+const SPAWNS_SHOWN = 50;
+
+export function TurnCost({ turn: { reserved, outcome } }: { turn: Turn }): VNode {
+  const qualifier = outcome ? outcome.unconfirmed && " unconfirmed" : " reserved";
+  const usage = outcome?.usage;
+  return (
+    <>
+      <span class="clip">{reserved.model}</span>
+      <span>
+        {usage && `${compact(usage.input_tokens)} in, ${compact(usage.output_tokens)} out · `}
+        {usd((outcome ?? reserved).cost_nano / 1e9)}
+        {qualifier}
+      </span>
+    </>
+  );
+}
+
+function Child({
+  spawn: { requested, refusal, result },
+  tree,
+}: {
+  spawn: Spawn;
+  tree: Tree;
+}): VNode {
+  const { child_id, spec } = requested;
+  const header = tree.sessions.get(child_id);
+  const status = result?.status ?? (refusal ? "refused" : header ? statusOf(header) : "queued");
+  const cost = (result ?? header)?.total_cost_usd;
+  const answer = result?.final_message?.content.map(({ text }) => text).join("");
+  const outcome = refusal ?? result?.failure?.message ?? answer;
+  return (
+    <div class="child">
+      <p class="line">
+        <a class="name" href={header && sessionPath(child_id, "transcript")}>
+          {spec.agent?.name ?? spec.profile} <span class="id">{positionOf(child_id)}</span>
+        </a>
+        <span class="muted clip grow">{spec.prompt.slice(0, GIST_CHARACTERS)}</span>
+        {result?.artifact_ids.slice(0, 2).map((id) => (
+          <Artifact key={id} id={id} />
+        ))}
+        <Status status={status} />
+        {cost !== undefined && <span>{usd(cost)}</span>}
+      </p>
+      {outcome && <p class="prose answer">{outcome}</p>}
+    </div>
+  );
+}
+
+/** The last word on whether the call could run, and its colour. */
+function rulingOf({ verdict, request, answer, result }: Call): [string, string] {
+  if (answer) {
+    return answer.approved
+      ? [`approved by ${answer.by}`, "completed"]
+      : [`denied by ${answer.by}`, "failed"];
+  }
+  if (request) return result ? ["not answered", "stopped"] : ["needs approval", "asking"];
+  if (verdict?.decision === "deny") return ["denied by policy", "failed"];
+  return [verdict?.decision === "allow" ? "allowed" : "", "stopped"];
+}
+
+function ToolCall({ call, tree }: { call: Call; tree: Tree }): VNode {
+  const { part, verdict, request, answer, result, spawns, refusals } = call;
+  const [ruling, tone] = rulingOf(call);
+  const gist = Object.values(part.input).filter((value) => typeof value === "string");
+  const summary = (
+    <>
+      <code>{part.name}</code>
+      <span class="id clip grow">
+        {spawns.length === 0 && revealed(gist.join("  ").slice(0, GIST_CHARACTERS))}
+      </span>
+      {result?.is_error && tone !== "failed" && <span class="ruling tone-failed">error</span>}
+      <span class={`ruling tone-${tone}`}>{ruling}</span>
+    </>
+  );
+  return (
+    <div class="call">
+      <Fold summary={summary}>
+        {() => (
+          <>
+            <Input input={part.malformed ?? part.input} />
+            {request?.preview && <Preview text={request.preview} />}
+            {verdict && (
+              <p class="muted">
+                Policy: {verdict.decision}, since {verdict.reason}.{" "}
+                {answer?.reason && `Reason given: ${answer.reason}`}
+              </p>
+            )}
+            {result && <pre class="result">{result.text}</pre>}
+          </>
+        )}
+      </Fold>
+      {spawns.slice(0, SPAWNS_SHOWN).map((spawn) => (
+        <Child key={spawn.requested.child_id} spawn={spawn} tree={tree} />
+      ))}
+      {spawns.length > SPAWNS_SHOWN && (
+        <a class="child" href={sessionPath(tree.top.session_id)}>
+          {spawns.length - SPAWNS_SHOWN} more, in the tree
+        </a>
+      )}
+      {[...new Set(refusals)].map((reason) => (
+        <p key={reason} class="child line">
+          <Status status="refused" /> {reason}
+        </p>
+      ))}
+    </div>
+  );
+}
+
+export function TurnBody(props: { turn: Turn; tree: Tree; draft: string }): VNode {
+  const { turn, tree, draft } = props;
+  const { outcome } = turn;
+  if (!outcome) return <p class="prose draft">{draft}</p>;
+  if (outcome.type === "call_failed") {
+    const { partial_text, failure } = outcome;
+    return (
+      <>
+        {partial_text && <p class="prose">{partial_text}</p>}
+        <p class={`banner tone-${failure ? "failed" : "stopped"}`}>
+          <strong>{failure?.class ?? "Cut off"}</strong>{" "}
+          {failure?.message ?? "before the reply was whole."}
+        </p>
+      </>
+    );
+  }
+  return (
+    <>
+      {outcome.content.map((part, at) => {
+        if (part.type === "tool_call" || !part.text) return null;
+        const prose = (
+          <p key={at} class="prose">
+            {part.text}
+          </p>
+        );
+        if (part.type === "text") return prose;
+        return (
+          <Fold key={at} summary={<span class="muted">Reasoning</span>}>
+            {() => prose}
+          </Fold>
+        );
+      })}
+      {turn.calls.map((call, at) => (
+        <ToolCall key={at} call={call} tree={tree} />
+      ))}
+      {outcome.finish === "length" && <p class="banner tone-bound">Cut at the output limit.</p>}
+    </>
+  );
+}

@@ -1,0 +1,30 @@
+import type { VNode } from "preact";
+import type { Header } from "../../../../core/result.js";
+import { useNow } from "../data/live.js";
+import { cap, duration, percent, usd } from "../format.js";
+
+/** From here on, what is left may not pay for another call. */
+const NEARLY_SPENT = 0.8;
+
+export function Spend({ header }: { header: Header }): VNode {
+  const { total_cost_usd: spent, slice_usd: slice } = header;
+  return (
+    <span class={spent > slice * NEARLY_SPENT ? "spend tone-bound" : "spend"}>
+      <span>
+        {usd(spent)} <span class="faint">/ {cap(slice)}</span>
+      </span>
+      <span class="meter">
+        <span style={{ width: percent(spent, slice) }} />
+      </span>
+    </span>
+  );
+}
+
+export function spanOf({ started_at, ended_at }: Header, now: number): [number, number] {
+  return [Date.parse(started_at), ended_at ? Date.parse(ended_at) : now];
+}
+
+export function Elapsed({ header }: { header: Header }): VNode {
+  const [start, end] = spanOf(header, useNow(header.ended_at === null));
+  return <span class="elapsed">{duration(end - start)}</span>;
+}

@@ -1,0 +1,124 @@
+// Roots, or a batch's rows: the filters, one page of them and the way to the next.
+import type { VNode } from "preact";
+import { useMemo } from "preact/hooks";
+import type { Header } from "../../../../core/result.js";
+import type { RunsPage } from "../../protocol.js";
+import { useBriefs } from "../data/briefs.js";
+import { usePolled } from "../data/live.js";
+import { statusOf } from "../data/tree.js";
+import { type AnyStatus, counted, moment, STATUS_NAMES, whole } from "../format.js";
+import { sessionPath, withQuery } from "../router.js";
+import { Elapsed, Spend } from "./figures.js";
+import { FILTERS, filterOf, RunFilters } from "./run-filters.js";
+import { Empty, Loaded } from "./states.js";
+import { Status, toneOf } from "./status.js";
+
+const POLL_MS = 2000;
+
+/** A root that completed over a damaged tree must not look whole. */
+function Inside({ header: { batch, descendants, status } }: { header: Header }): VNode {
+  const counts = Object.entries(batch?.counts ?? descendants) as [AnyStatus, number][];
+  const damage = counts.filter(([kind, n]) => n > 0 && !/completed|running|pending/.test(kind));
+  const ended = counts.reduce((sum, [kind, n]) => (kind === "refused" ? sum : sum + n), 0);
+  const size = batch ? counted(batch.rows, "row") : counted(ended + 1, "session");
+  return (
+    <>
+      {/* A running root has not yet heard how many there are. */}
+      <div>{batch || status !== "running" ? size : "–"}</div>
+      <div class="damage clip">
+        {damage.map(([kind, n]) => (
+          <span key={kind} class={toneOf(kind)}>
+            {whole(n)} {STATUS_NAMES[kind].toLowerCase()}
+          </span>
+        ))}
+      </div>
+    </>
+  );
+}
+
+function RunTable({ runs }: { runs: Header[] }): VNode {
+  const briefOf = useBriefs(runs);
+  return (
+    <table class="runs">
+      <thead>
+        <tr>
+          {["Status", "Run", "Profile", "Size", "Started", "Took", "Spend"].map((name) => (
+            <th key={name}>{name}</th>
+          ))}
+        </tr>
+      </thead>
+      <tbody>
+        {runs.map((run) => (
+          <tr key={run.session_id}>
+            <td>
+              <Status status={statusOf(run)} />
+              <div class="reason faint clip">{run.failure_class}</div>
+            </td>
+            <td>
+              <a class="whole-row" href={sessionPath(run.session_id)} data-row>
+                <span class="clip">{run.batch ? "Batch" : briefOf(run)?.task || "\u00a0"}</span>
+                <span class="id clip">{run.session_id}</span>
+              </a>
+            </td>
+            <td class="clip">{run.profile}</td>
+            <td>
+              <Inside header={run} />
+            </td>
+            <td class="muted">{moment(run.started_at)}</td>
+            <td class="muted">
+              <Elapsed header={run} />
+            </td>
+            <td>
+              <Spend header={run} />
+            </td>
+          </tr>
+        ))}
+      </tbody>
+    </table>
+  );
+}
+
+interface Props {
+  query: URLSearchParams;
+  batchId?: string;
+  /** Shown when there is nothing, and no filter to blame. */
+  empty: VNode;
+}
+
+export function RunList({ query, batchId, empty }: Props): VNode {
+  const filter = useMemo(() => filterOf(query, batchId), [String(query), batchId]);
+  const live = usePolled<RunsPage>(`/runs?${filter}`, POLL_MS);
+  const narrowed = FILTERS.some((name) => query.has(name));
+  const profiles = batchId ? undefined : (live.data?.runs.map(({ profile }) => profile) ?? []);
+  const noMatch = (
+    <Empty title="Nothing matches">
+      <a href={location.pathname}>Clear the filters</a>
+    </Empty>
+  );
+  return (
+    <>
+      <RunFilters query={query} profiles={profiles} />
+      <div class="scroll" key={filter}>
+        <Loaded live={live}>
+          {({ runs, next }) => (
+            <>
+              {runs.length > 0 ? <RunTable runs={runs} /> : narrowed ? noMatch : empty}
+              <nav class="pager" aria-label="Pages">
+                {query.has("after") && (
+                  <a class="button" href={withQuery({ after: undefined })}>
+                    Newest
+                  </a>
+                )}
+                {next && (
+                  <a class="button" href={withQuery({ after: next })}>
+                    Older
+                  </a>
+                )}
+              </nav>
+            </>
+          )}
+        </Loaded>
+      </div>
+    </>
+  );
+}

@@ -1,0 +1,67 @@
+// What a page shows in place of its data, or above it.
+import type { ComponentChildren, VNode } from "preact";
+import type { Problem } from "../../protocol.js";
+import type { Live } from "../data/live.js";
+
+const TITLES: Record<string, string> = {
+  unauthorized: "This page needs the console’s token",
+  offline: "The console is not answering",
+  unavailable: "Coppice cannot be reached",
+  not_found: "Not found",
+  invalid_request: "This address is not valid",
+};
+
+/** Messages are written for a terminal too, with commands between backticks. */
+function Message({ text }: { text: string }): VNode {
+  return (
+    <>{text.split("`").map((piece, at) => (at % 2 ? <code key={at}>{piece}</code> : piece))}</>
+  );
+}
+
+export function Empty({ title, children }: { title: string; children: ComponentChildren }): VNode {
+  return (
+    <div class="empty">
+      <h2>{title}</h2>
+      <p>{children}</p>
+    </div>
+  );
+}
+
+export function Failed({ problem }: { problem: Problem }): VNode {
+  return (
+    <div role="alert">
+      <Empty title={TITLES[problem.code] ?? "Something went wrong"}>
+        <Message text={problem.message} />
+      </Empty>
+    </div>
+  );
+}
+
+export function Alert({ problem, lead }: { problem?: Problem; lead?: string }): VNode | null {
+  if (!problem) return null;
+  return (
+    <p class="banner tone-failed" role="alert">
+      {lead && <strong>{lead} </strong>}
+      <Message text={problem.message} />
+    </p>
+  );
+}
+
+interface LoadedProps<T> {
+  live: Live<T>;
+  waiting?: string;
+  children(data: T): ComponentChildren;
+}
+
+/** Data that could not be refreshed stays on the page, under a warning. */
+export function Loaded<T>({ live, waiting = "Loading…", children }: LoadedProps<T>): VNode {
+  const { data, problem } = live;
+  if (data === undefined)
+    return problem ? <Failed problem={problem} /> : <p class="loading">{waiting}</p>;
+  return (
+    <>
+      <Alert problem={problem} lead="This page may be out of date." />
+      {children(data)}
+    </>
+  );
+}

@@ -1,0 +1,32 @@
+import type { VNode } from "preact";
+import { type AnyStatus, STATUS_NAMES } from "../format.js";
+import { Icon, type IconName } from "./icon.js";
+
+const LOOKS = {
+  running: "running",
+  asking: "asking",
+  completed: "completed",
+  failed: "failed",
+  cancelled: "stopped",
+  refused: "stopped",
+  not_run: "stopped",
+  error_max_budget_usd: "bound",
+  error_max_turns: "bound",
+  error_max_wall_clock: "bound",
+  queued: "waiting",
+  pending: "waiting",
+} as const satisfies Record<AnyStatus, IconName>;
+
+/** The class that gives an element a status's colour, as `--tone`. */
+export function toneOf(status: AnyStatus): string {
+  return `tone-${LOOKS[status]}`;
+}
+
+export function Status({ status }: { status: AnyStatus }): VNode {
+  return (
+    <span class={`status ${toneOf(status)}`}>
+      <Icon name={LOOKS[status]} />
+      <span>{STATUS_NAMES[status]}</span>
+    </span>
+  );
+}

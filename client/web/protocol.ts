@@ -1,0 +1,42 @@
+// What the console's server tells its pages. Both halves ship together, so none of this is public.
+import type { Event } from "../../core/events.js";
+import type { Header } from "../../core/result.js";
+
+export interface Problem {
+  code: string;
+  message: string;
+}
+
+export interface About {
+  /** A workflow's page in Temporal's UI is this, a slash and its id. */
+  workflows_url?: string;
+}
+
+export interface RunsPage {
+  /** While a tree runs, its totals and `pending_approvals` take in all its sessions. */
+  runs: Header[];
+  /** The `after` of the next page. */
+  next?: string;
+}
+
+/** One line of a tree's feed. The first holds every session, and later ones what has changed. */
+export type TreeUpdate = { changed: Header[] } | { error: Problem };
+
+/** The few words on a session's card, which its header does not hold. */
+export interface Brief {
+  session_id: string;
+  task: string;
+  /** The start of its answer, or of why it failed. */
+  outcome: string;
+  artifact_ids: string[];
+}
+
+export interface LogPage {
+  events: Event[];
+  /** The `from` of the next page. */
+  next: number;
+  /** Whether that page is there already. */
+  more: boolean;
+  /** The end of the reply that is being generated, for the reservation at `seq`. */
+  draft?: { seq: number; text: string };
+}

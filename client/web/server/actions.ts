@@ -1,0 +1,56 @@
+import { Hono } from "hono";
+import { bodyLimit } from "hono/body-limit";
+import { z } from "zod";
+import { CoppiceError } from "../../../core/errors.js";
+import { splitOwnedId } from "../../../core/ids.js";
+import { Raise } from "../../../core/request.js";
+import type { Coppice } from "../../coppice.js";
+import { bodyIn, idIn } from "./inputs.js";
+
+/** Lends a connection that has read the config as it is now, which a restart may be meant to use. */
+export type WithFreshConfig = (use: (coppice: Coppice) => Promise<void>) => Promise<void>;
+
+const MAX_BODY_BYTES = 64 * 1024;
+const CONFIRM_MS = 30_000;
+
+const Decision = z.strictObject({ approved: z.boolean(), reason: z.string().optional() });
+
+/** Temporal keeps a request until a worker takes it. The page should not wait for as long. */
+async function confirmed(what: string, wait: (signal: AbortSignal) => Promise<unknown>) {
+  const signal = AbortSignal.timeout(CONFIRM_MS);
+  await wait(signal).catch((cause: unknown) => {
+    if (!signal.aborted) throw cause;
+    const message = `The ${what} was asked for and has not taken effect yet. It will once a worker gets to it: check that one is running.`;
+    throw new CoppiceError("unavailable", message, { cause });
+  });
+}
+
+export function actions(coppice: Coppice, withFreshConfig: WithFreshConfig): Hono {
+  const onError = (): never => {
+    throw new CoppiceError("invalid_request", "The request is over the limit of 64 KiB.");
+  };
+  return new Hono()
+    .post("*", bodyLimit({ maxSize: MAX_BODY_BYTES, onError }))
+    .post("/approvals/:id", async (c) => {
+      const id = idIn(c);
+      const { approved, reason } = await bodyIn(c, Decision);
+      const asker = coppice.handle(splitOwnedId(id).sessionId);
+      await (approved ? asker.approve(id, { reason }) : asker.deny(id, { reason }));
+      return c.json({});
+    })
+    .post("/sessions/:id/cancel", async (c) => {
+      const handle = coppice.handle(idIn(c));
+      await confirmed("cancel", (signal) => handle.cancel({ signal }));
+      return c.json({});
+    })
+    .post("/sessions/:id/restart", async (c) => {
+      const id = idIn(c);
+      const raise = await bodyIn(c, Raise);
+      await withFreshConfig(async (fresh) => {
+        const restarted = await fresh.handle(id).restart(raise);
+        // It is the worker that refuses a limit beyond its config.
+        await confirmed("restart", (signal) => restarted.header({ signal }));
+      });
+      return c.json({});
+    });
+}

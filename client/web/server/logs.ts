@@ -1,0 +1,51 @@
+// What the console reads from a session's log.
+import type { Event } from "../../../core/events.js";
+import { answerOf } from "../../../core/result.js";
+import { headOf } from "../../../core/transcript.js";
+import type { Handle } from "../../handle.js";
+import type { Brief, LogPage } from "../protocol.js";
+
+const BRIEF_BYTES = 400;
+const TEXT_BYTES = 100_000;
+const PAGE_CHARACTERS = 1_000_000;
+
+export async function briefOf(handle: Handle): Promise<Brief> {
+  const { prompt = "", result } = await handle.bookends();
+  const outcome = result ? (result.failure?.message ?? answerOf(result)) : "";
+  return {
+    session_id: handle.id,
+    task: headOf(prompt.trim(), BRIEF_BYTES),
+    outcome: headOf(outcome.trim(), BRIEF_BYTES),
+    artifact_ids: result?.artifact_ids ?? [],
+  };
+}
+
+function clipped(_key: string, value: unknown): unknown {
+  if (typeof value !== "string" || Buffer.byteLength(value) <= TEXT_BYTES) return value;
+  return `${headOf(value, TEXT_BYTES)}\n\n[Cut at 100 KB. \`coppice export\` has all of it.]`;
+}
+
+export async function logPage(handle: Handle, from: number, signal: AbortSignal): Promise<LogPage> {
+  const events: Event[] = [];
+  let next = from;
+  let size = 0;
+  for await (const event of handle.events({ from, follow: false, signal })) {
+    if (size >= PAGE_CHARACTERS) return { events, next, more: true };
+    const json = JSON.stringify(event, clipped);
+    events.push(JSON.parse(json));
+    size += json.length;
+    next = event.seq + 1;
+  }
+  return { events, next, more: false, draft: await handle.draft() };
+}
+
+/** A model chose the name, so it keeps only what is harmless in a header and a folder. */
+export async function artifactName(owner: Handle, id: string): Promise<string> {
+  let name = id;
+  for await (const event of owner.events({ follow: false })) {
+    if (event.type !== "artifact_saved" || event.artifact_id !== id) continue;
+    name = event.name;
+    break;
+  }
+  return name.replace(/[^\p{L}\p{M}\p{N}._-]+/gu, "_").replace(/^[._]+/, "") || "artifact";
+}

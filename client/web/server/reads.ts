@@ -1,0 +1,62 @@
+import { Hono } from "hono";
+import { stream } from "hono/streaming";
+import pLimit from "p-limit";
+import { z } from "zod";
+import { parseOrRefuse } from "../../../core/errors.js";
+import { splitOwnedId } from "../../../core/ids.js";
+import type { Coppice } from "../../coppice.js";
+import type { About } from "../protocol.js";
+import { Id, idIn } from "./inputs.js";
+import { artifactName, briefOf, logPage } from "./logs.js";
+import { RunsQuery, runsPage } from "./runs.js";
+import { treeUpdates } from "./tree-feed.js";
+
+const BriefIds = z.array(Id).min(1).max(100);
+const Position = z.coerce.number().int().min(0).max(9_999_999_999).default(0);
+
+function about({ backend: { endpoints } }: Coppice): About {
+  const { temporalUi = "", namespace } = endpoints;
+  if (!/^https?:\/\//i.test(temporalUi)) return {};
+  const base = temporalUi.replace(/\/$/, "");
+  return { workflows_url: `${base}/namespaces/${encodeURIComponent(namespace)}/workflows` };
+}
+
+export function reads(coppice: Coppice): Hono {
+  return new Hono()
+    .get("/about", (c) => c.json(about(coppice)))
+    .get("/runs", async (c) =>
+      c.json(await runsPage(coppice, parseOrRefuse(RunsQuery, c.req.query(), "filter"))),
+    )
+    .get("/approvals", async (c) => c.json(await coppice.approvals()))
+    .get("/briefs", async (c) => {
+      const ids = parseOrRefuse(BriefIds, c.req.queries("id"), "list of ids");
+      return c.json(await pLimit(8).map(ids, (id) => briefOf(coppice.handle(id))));
+    })
+    .get("/sessions/:id/tree", (c) => {
+      const handle = coppice.handle(idIn(c));
+      c.header("Content-Type", "application/x-ndjson");
+      return stream(c, async (lines) => {
+        const gone = new AbortController();
+        lines.onAbort(() => gone.abort());
+        for await (const update of treeUpdates(handle, gone.signal)) {
+          await lines.writeln(JSON.stringify(update));
+        }
+      });
+    })
+    .get("/sessions/:id/log", async (c) => {
+      const from = parseOrRefuse(Position, c.req.query("from"), "position");
+      return c.json(await logPage(coppice.handle(idIn(c)), from, c.req.raw.signal));
+    })
+    .get("/sessions/:id/restart-plan", async (c) =>
+      c.json(await coppice.handle(idIn(c)).planRestart()),
+    )
+    .get("/artifacts/:id", async (c) => {
+      const id = idIn(c);
+      const bytes = await coppice.artifact(id);
+      const name = await artifactName(coppice.handle(splitOwnedId(id).sessionId), id);
+      return c.body(new Uint8Array(bytes), 200, {
+        "Content-Type": "application/octet-stream",
+        "Content-Disposition": `attachment; filename*=UTF-8''${encodeURIComponent(name)}`,
+      });
+    });
+}
