@@ -7,6 +7,7 @@ import { FORMATS, type Globals, handleClosedPipes, printError } from "./output.j
 /** In the order of the help. Each file loads what is heavy only inside its actions. */
 const COMMANDS = [
   import("./commands/run.js"),
+  import("./commands/batch.js"),
   import("./commands/wait.js"),
   import("./commands/ls.js"),
   import("./commands/tree.js"),
@@ -20,6 +21,7 @@ const COMMANDS = [
   import("./commands/init.js"),
   import("./commands/check.js"),
   import("./commands/stack.js"),
+  import("./commands/ui.js"),
   import("./commands/worker.js"),
   import("./commands/bundle.js"),
 ];
