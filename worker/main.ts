@@ -3,12 +3,14 @@ import { DefaultLogger, Runtime } from "@temporalio/worker";
 import { messageOf } from "../core/errors.js";
 import { loadConfig } from "../infra/config/load.js";
 import { endpointsFromEnv } from "../infra/endpoints.js";
-import { type Serving, SHUTDOWN_GRACE_MS, serve } from "./serve.js";
+import { type Serving, serve } from "./serve.js";
+import { graceMsFrom, SHUTDOWN_GRACE_MS } from "./shift.js";
 
 /** A worker that a newer config replaces is in no hurry, and a cut call would be paid for twice. */
 const REPLACED_GRACE_MS = 30 * 60_000;
 
 const { env } = process;
+let graceMs: number | undefined;
 
 function tell(message: object): Promise<unknown> {
   return new Promise((resolve) =>
@@ -17,6 +19,7 @@ function tell(message: object): Promise<unknown> {
 }
 
 async function start(): Promise<Serving> {
+  graceMs = graceMsFrom(env);
   const logger = new DefaultLogger("WARN");
   Runtime.install({ logger, shutdownSignals: [] });
   const loaded = await loadConfig({ path: env.COPPICE_CONFIG, cwd: process.cwd() });
@@ -30,9 +33,6 @@ const serving = await start().catch(async (error: unknown) => {
   process.exit(2);
 });
 
-const graceMs = env.COPPICE_SHUTDOWN_GRACE_S
-  ? Number(env.COPPICE_SHUTDOWN_GRACE_S) * 1000
-  : SHUTDOWN_GRACE_MS;
 process.on("SIGTERM", () => void serving.stop(graceMs));
 process.on("disconnect", () => {
   void serving.stop(0);

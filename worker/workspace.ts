@@ -2,18 +2,22 @@ import { realpath, stat } from "node:fs/promises";
 import { join, resolve, sep } from "node:path";
 import { CoppiceError } from "../core/errors.js";
 
-/** The real path of a workspace, which must be a folder under one of `roots`. */
+/**
+ * The real path of a workspace, which must be a folder under one of `roots`. A relative path starts
+ * from `base`, or from the first root if `base` is not allowed.
+ */
 export async function resolveWorkspace(
   path: string | undefined,
   base: string,
   roots: readonly string[],
 ): Promise<string> {
-  const named = resolve(base, path ?? ".");
+  const realOf = (folder: string): Promise<string> => realpath(folder).catch(() => resolve(folder));
+  const realRoots = await Promise.all(roots.map(realOf));
+  const allowed = (folder: string): boolean =>
+    realRoots.some((root) => join(folder, sep).startsWith(join(root, sep)));
+  const named = resolve(allowed(await realOf(base)) ? base : (roots[0] ?? base), path ?? ".");
   const real = await realpath(named).catch(() => undefined);
-  const realRoots = await Promise.all(
-    roots.map((root) => realpath(root).catch(() => resolve(root))),
-  );
-  if (!realRoots.some((root) => join(real ?? named, sep).startsWith(join(root, sep)))) {
+  if (!allowed(real ?? named)) {
     throw new CoppiceError(
       "invalid_request",
       `The workspace ${named} is outside the folders that this worker allows (${roots.join(", ")}). Name one of those, or start the worker with --workspace-root.`,

@@ -1,0 +1,92 @@
+import { DynamoDBClient } from "@aws-sdk/client-dynamodb";
+import { Connection, isGrpcServiceError } from "@temporalio/client";
+import { CoppiceError, messageOf } from "../core/errors.js";
+import type { Endpoints } from "./endpoints.js";
+import { Dynamo, key } from "./store/dynamo.js";
+import { createTable, TABLE } from "./store/table.js";
+
+const TABLE_PATIENCE_MS = 2000;
+const REQUEST_MS = 10_000;
+/** By gRPC status: NOT_FOUND, PERMISSION_DENIED and UNAUTHENTICATED. */
+const FIXES: Record<number, string> = {
+  5: "Create the namespace, or set TEMPORAL_NAMESPACE.",
+  7: "Check TEMPORAL_NAMESPACE, and that TEMPORAL_API_KEY or the client certificate may use it.",
+  16: "Check TEMPORAL_API_KEY or the client certificate.",
+};
+
+/** Reads through the table's key and each index's, so it needs no right that a worker lacks. */
+async function checkTable(endpoints: Pick<Endpoints, "dynamodb" | "table">): Promise<void> {
+  const dynamo = new Dynamo({ ...endpoints, patienceMs: TABLE_PATIENCE_MS });
+  try {
+    await dynamo.get(key("preflight", "preflight"));
+    for (const { name, partitionKey } of TABLE.indexes) {
+      const query = dynamo.query({
+        IndexName: name,
+        KeyConditionExpression: `${partitionKey} = :none`,
+        ExpressionAttributeValues: { ":none": { S: "preflight" } },
+      });
+      await query.next();
+    }
+  } catch (error) {
+    const { cause } = error as Error;
+    if (!(cause instanceof Error && cause.name === "ValidationException")) throw error;
+    throw new CoppiceError(
+      "invalid_config",
+      `The table ${endpoints.table} does not have Coppice's keys and indexes (${cause.message}). ` +
+        "Set COPPICE_TABLE to a new name, and run `coppice init --table`.",
+    );
+  } finally {
+    dynamo.close();
+  }
+}
+
+/** Creates the table, or checks that the one of that name is Coppice's. */
+export async function ensureTable(endpoints: Endpoints): Promise<void> {
+  const requestHandler = { requestTimeout: REQUEST_MS, throwOnRequestTimeout: true };
+  const client = new DynamoDBClient({ requestHandler, ...endpoints.dynamodb });
+  try {
+    await createTable(client, endpoints.table);
+  } catch (cause) {
+    throw new CoppiceError(
+      "unavailable",
+      `Cannot create the table ${endpoints.table}: ${messageOf(cause)}. ` +
+        "Check the name, the AWS settings and that DynamoDB is reachable.",
+      { cause },
+    );
+  } finally {
+    client.destroy();
+  }
+  await checkTable(endpoints);
+}
+
+async function checkTemporal({ temporal, namespace }: Endpoints): Promise<void> {
+  let connection: Connection | undefined;
+  try {
+    connection = Connection.lazy({ ...temporal, interceptors: [] });
+    const { workflowService } = connection;
+    await connection.withDeadline(Date.now() + REQUEST_MS, () =>
+      workflowService.describeNamespace({ namespace }),
+    );
+  } catch (cause) {
+    const fix = isGrpcServiceError(cause) ? FIXES[cause.code] : undefined;
+    throw new CoppiceError(
+      fix ? "invalid_config" : "unavailable",
+      `Cannot use the namespace ${namespace} at ${temporal.address}: ${messageOf(cause).replace(/[.\s]+$/, "")}. ` +
+        (fix ?? "Check that Temporal is running, TEMPORAL_ADDRESS and the TEMPORAL_TLS settings."),
+      { cause },
+    );
+  } finally {
+    await connection?.close();
+  }
+}
+
+/** Left alone, a worker with wrong settings would take tasks and retry them for ever. */
+export async function preflight(endpoints: Endpoints): Promise<void> {
+  const results = await Promise.allSettled([checkTable(endpoints), checkTemporal(endpoints)]);
+  const [first, ...others] = results.flatMap((one) =>
+    one.status === "rejected" ? one.reason : [],
+  );
+  if (!first) return;
+  first.message = [first, ...others].map(messageOf).join("\n");
+  throw first;
+}
