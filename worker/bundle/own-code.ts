@@ -1,0 +1,76 @@
+import { createRequire } from "node:module";
+import { dirname, join, relative } from "node:path";
+import { build, type Plugin } from "esbuild";
+import type { BundleManifest } from "../../infra/bundle-manifest.js";
+import { builtFile } from "../../infra/local/stack.js";
+import type { Files } from "./files.js";
+import { packageFiles } from "./packages.js";
+
+const TOP = "coppice";
+/** Two levels down, since the tools take that much of their own path for Coppice's code. */
+const LIB = `${TOP}/lib`;
+/** These load files of their own by path, so they travel whole. */
+const WHOLE = ["jiti", "just-bash", "piscina"];
+const WHOLE_FOR_SDK = "source-map";
+/** Threads and supervisors start from these, and load the entries beside them by name. */
+const STARTERS = ["thread-entry.js", "supervisor-entry.js", "load-module.js"];
+const CORES = { x86_64: "x86_64-unknown-linux-gnu", arm64: "aarch64-unknown-linux-gnu" };
+
+const INDEX = `import { fileURLToPath } from "node:url";
+import { createHandler } from "./${LIB}/handler.js";
+
+export const handler = createHandler(fileURLToPath(new URL(".", import.meta.url)));
+`;
+
+/** What the CommonJS libraries inside expect to find. */
+const BANNER = `import { createRequire as __createRequire } from "node:module";
+const require = __createRequire(import.meta.url), __dirname = import.meta.dirname;`;
+
+/** The workflows come bundled, so webpack and swc would only be weight and seconds of cold start. */
+const withoutWebpack: Plugin = {
+  name: "without-webpack",
+  setup({ onLoad }) {
+    onLoad({ filter: /@temporalio\/worker\/lib\/workflow\/bundler\.js$/ }, () => ({
+      contents: "exports.defaultWorkflowInterceptorModules = [];",
+    }));
+  },
+};
+
+/** The handler and all that it runs on, as a few large files: they load far sooner than thousands. */
+export async function ownFiles(architecture: BundleManifest["architecture"]): Promise<Files> {
+  const root = builtFile("..");
+  const sdk = createRequire(builtFile("index.js")).resolve("@temporalio/worker");
+  const bridge = dirname(createRequire(sdk).resolve("@temporalio/core-bridge"));
+  const { outputFiles } = await build({
+    absWorkingDir: root,
+    entryPoints: {
+      handler: builtFile("worker/lambda/handler.js"),
+      jobs: builtFile("activities/tools/jobs.js"),
+      supervisor: builtFile("activities/tools/supervisor.js"),
+      "workflow-worker-thread": join(dirname(sdk), "workflow/workflow-worker-thread.js"),
+    },
+    outdir: LIB,
+    write: false,
+    bundle: true,
+    platform: "node",
+    format: "esm",
+    target: "node20",
+    external: [...WHOLE, WHOLE_FOR_SDK, "@aws-lambda-powertools/logger"],
+    banner: { js: BANNER },
+    plugins: [withoutWebpack],
+    logLevel: "silent",
+  });
+  const core = `releases/${CORES[architecture]}/index.node`;
+  const needs = WHOLE.map((name) => ({ name, from: root, at: TOP }));
+  needs.push({ name: WHOLE_FOR_SDK, from: dirname(sdk), at: TOP });
+  return new Map<string, string | Uint8Array>([
+    ["index.mjs", Buffer.from(INDEX)],
+    [`${TOP}/package.json`, Buffer.from('{ "type": "module" }\n')],
+    [`${LIB}/workflow-bundle.js`, builtFile("workflow-bundle.js")],
+    [`${LIB}/${core}`, join(bridge, core)],
+    ...STARTERS.map((name) => [`${LIB}/${name}`, builtFile(`activities/tools/${name}`)] as const),
+    ...outputFiles.map(({ path, contents }) => [relative(root, path), contents] as const),
+    // The optional ones are native, and built for this machine rather than for Lambda.
+    ...packageFiles(needs, TOP, ({ optional }) => !optional),
+  ]);
+}

@@ -1,0 +1,99 @@
+import { existsSync, statSync } from "node:fs";
+import { isBuiltin } from "node:module";
+import { dirname, isAbsolute, join, relative, resolve } from "node:path";
+import { build } from "esbuild";
+import { isWithin } from "../../activities/tools/paths.js";
+import { CoppiceError, messageOf } from "../../core/errors.js";
+import { CONFIG_NAME, type LoadedConfig } from "../../infra/config/load.js";
+import { pluginPath } from "../../infra/config/plugin-files.js";
+import { type Files, filesUnder } from "./files.js";
+import { packageFiles } from "./packages.js";
+
+const TOP = "project";
+/** The plugin loader supplies these itself. */
+const SUPPLIED = ["coppice", "zod", "zod/v4"];
+/** Left out of a folder, though not when named themselves. */
+const PRIVATE = /^(\.git|\.coppice|\.env(\..*)?)$/;
+
+function refuse(message: string): never {
+  throw new CoppiceError("invalid_config", message);
+}
+
+function packageOf(specifier: string): string {
+  return specifier.split("/", specifier.startsWith("@") ? 2 : 1).join("/");
+}
+
+/** The local plugins' files, and each package that they or the config import, by who imports it. */
+async function pluginSources({ config, dir }: LoadedConfig) {
+  const { metafile } = await build({
+    absWorkingDir: dir,
+    entryPoints: config.plugins.flatMap((entry, index) => {
+      const path = pluginPath(entry, dir);
+      return path ? [{ in: path, out: `${index}` }] : [];
+    }),
+    outdir: "unused",
+    write: false,
+    bundle: true,
+    metafile: true,
+    platform: "node",
+    format: "esm",
+    packages: "external",
+    preserveSymlinks: true,
+    logLevel: "silent",
+  }).catch((error: unknown) => refuse(`Cannot follow the plugins' imports. ${messageOf(error)}`));
+  const inputs = Object.entries(metafile.inputs).map(([path, { imports }]) => ({
+    file: resolve(dir, path),
+    imports: imports.filter(({ external }) => external).map((imported) => imported.path),
+  }));
+  const imported = inputs.flatMap(({ file, imports }) =>
+    imports
+      .filter((name) => /^[@\w]/.test(name) && !isBuiltin(name) && !SUPPLIED.includes(name))
+      // The plugin has been loaded, so what is missing was imported for its types, or is optional.
+      .map((name) => ({ name: packageOf(name), from: dirname(file), optional: true })),
+  );
+  const named = config.plugins
+    .filter((entry) => !pluginPath(entry, dir))
+    .map((entry) => ({ name: packageOf(entry), from: dir }));
+  return { files: inputs.map(({ file }) => file), packages: [...named, ...imported] };
+}
+
+function expand(path: string): string[] {
+  if (!statSync(path).isDirectory()) return [path];
+  return filesUnder(path, PRIVATE).map((name) => join(path, name));
+}
+
+/** The config, agent files, plugins and `included` paths, placed as they stand to each other. */
+export async function projectFiles(
+  loaded: LoadedConfig,
+  included: string[],
+): Promise<{ files: Files; config: string; folders: string[] }> {
+  const { config, dir, path } = loaded;
+  const fixed = [...config.plugins, ...config.agent_dirs].find(isAbsolute);
+  if (fixed) refuse(`${fixed} will not exist on Lambda. Name it relative to ${CONFIG_NAME}.`);
+  const missing = included.find((entry) => !existsSync(entry));
+  if (missing) refuse(`There is no ${missing} to include.`);
+
+  const plugins = await pluginSources(loaded);
+  const agentFolders = config.agent_dirs.map((entry) => resolve(dir, entry));
+  const sources = [
+    ...[join(dir, ".mcp.json")].filter(existsSync),
+    ...[join(dir, ".claude/agents"), ...agentFolders]
+      .filter(existsSync)
+      .flatMap(expand)
+      .filter((file) => /\.md$/i.test(file)),
+    ...plugins.files,
+    ...included.flatMap(expand),
+  ];
+  let base = dir;
+  while (![...sources, ...agentFolders].every((file) => isWithin(base, file))) base = dirname(base);
+  const placeOf = (file: string): string => join(TOP, relative(base, file));
+
+  const needs = plugins.packages.map((need) => ({ ...need, at: placeOf(need.from) }));
+  const configPlace = placeOf(path ?? join(dir, CONFIG_NAME));
+  const files: Files = new Map<string, string | Uint8Array>([
+    ...packageFiles(needs, TOP, ({ name }) => name !== "coppice"),
+    ...sources.map((file) => [placeOf(file), file] as const),
+    [configPlace, path ?? new Uint8Array()],
+  ]);
+  return { files, config: configPlace, folders: agentFolders.map(placeOf) };
+}
