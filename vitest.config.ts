@@ -1,7 +1,7 @@
 import { defineConfig } from "vitest/config";
 
 const TESTS = "test/**/*.test.ts";
-const STANDALONE = "test/{core,config,models,testing,tools,mcp,local}/**/*.test.ts";
+const STANDALONE = "test/{aws,package,core,config,models,testing,tools,mcp,local}/**/*.test.ts";
 const NEVER = ["**/node_modules/**", "test/bench/**"];
 
 export default defineConfig({

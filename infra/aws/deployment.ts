@@ -1,0 +1,100 @@
+import type { Table } from "aws-cdk-lib/aws-dynamodb";
+import type { IVpc } from "aws-cdk-lib/aws-ec2";
+import type { AccessPoint } from "aws-cdk-lib/aws-efs";
+import { type IGrantable, Role, ServicePrincipal } from "aws-cdk-lib/aws-iam";
+import * as lambda from "aws-cdk-lib/aws-lambda";
+import { LogGroup, RetentionDays } from "aws-cdk-lib/aws-logs";
+import type { ISecret } from "aws-cdk-lib/aws-secretsmanager";
+import { Duration, RemovalPolicy } from "aws-cdk-lib/core";
+import { Construct } from "constructs";
+import { CoppiceError } from "../../core/errors.js";
+import { HANDLER, readManifest } from "../bundle-manifest.js";
+import { type InvokerProps, invokerRole } from "./invoker.js";
+import { vpcAccess, WORKSPACE_MOUNT, workspaceIn } from "./network.js";
+import { sessionTable, tableAccess } from "./table.js";
+
+export interface CoppiceDeploymentProps {
+  /** The folder that `coppice bundle` built. */
+  bundle: string;
+  /** The task queue defaults to `coppice`. */
+  temporal: { address: string; namespace: string; taskQueue?: string };
+  invoker: InvokerProps;
+  /** A JSON object of environment variables, such as `ANTHROPIC_API_KEY` and `TEMPORAL_API_KEY`. */
+  secret?: ISecret;
+  /** Its private subnets must reach Temporal, DynamoDB, Secrets Manager and the providers. */
+  vpc?: IVpc;
+  /** Makes an EFS file system, and mounts it at /mnt/workspace. Needs `vpc`. */
+  workspace?: boolean;
+  /** More variables. They show in the template, so keys belong in `secret`. */
+  environment?: Record<string, string>;
+  /** Default: 2048 MB. */
+  memorySize?: number;
+  /** Default: 15 minutes, which is Lambda's most and gives a slow model call the longest. */
+  timeout?: Duration;
+}
+
+/** Coppice on AWS: the table, the Lambda worker, and the role that Temporal invokes it with. */
+export class CoppiceDeployment extends Construct {
+  readonly table: Table;
+  readonly worker: lambda.Function;
+  readonly invokerRole: Role;
+  readonly workspace?: AccessPoint;
+  /** The bundle's, for `temporal worker deployment create-version`. */
+  readonly deploymentName: string;
+  readonly buildId: string;
+
+  constructor(scope: Construct, id: string, props: CoppiceDeploymentProps) {
+    super(scope, id);
+    const { temporal, secret, vpc } = props;
+    if (props.workspace && !vpc) {
+      throw new CoppiceError("invalid_config", "An EFS workspace needs a VPC. Pass one as `vpc`.");
+    }
+    const manifest = readManifest(props.bundle);
+    this.deploymentName = manifest.deployment_name;
+    this.buildId = manifest.build_id;
+    this.table = sessionTable(this);
+    this.workspace = props.workspace && vpc ? workspaceIn(this, vpc) : undefined;
+
+    // A role of its own, since the default one may write to every log group in the account.
+    const role = new Role(this, "Role", {
+      assumedBy: new ServicePrincipal("lambda.amazonaws.com"),
+    });
+    const logGroup = new LogGroup(this, "Logs", { retention: RetentionDays.THREE_MONTHS });
+    this.worker = new lambda.Function(this, "Worker", {
+      description: `Coppice worker ${this.deploymentName}.${this.buildId}`,
+      code: lambda.Code.fromAsset(props.bundle),
+      handler: HANDLER,
+      runtime: lambda.Runtime.NODEJS_24_X,
+      architecture: lambda.Architecture[manifest.architecture === "arm64" ? "ARM_64" : "X86_64"],
+      memorySize: props.memorySize ?? 2048,
+      timeout: props.timeout ?? Duration.minutes(15),
+      role,
+      logGroup,
+      vpc,
+      filesystem:
+        this.workspace && lambda.FileSystem.fromEfsAccessPoint(this.workspace, WORKSPACE_MOUNT),
+      // Open trees stay on the version that they began on.
+      currentVersionOptions: { removalPolicy: RemovalPolicy.RETAIN },
+      environment: {
+        ...props.environment,
+        TEMPORAL_ADDRESS: temporal.address,
+        TEMPORAL_NAMESPACE: temporal.namespace,
+        COPPICE_TABLE: this.table.tableName,
+        ...(temporal.taskQueue && { COPPICE_TASK_QUEUE: temporal.taskQueue }),
+        // Not `secretArn`, which may lack its suffix, and Secrets Manager can misread such an ARN.
+        ...(secret && { COPPICE_SECRET_ID: secret.secretFullArn ?? secret.secretName }),
+        ...(this.workspace && { COPPICE_WORKSPACE_ROOTS: WORKSPACE_MOUNT }),
+      },
+    });
+    logGroup.grantWrite(role);
+    this.grantTable(role);
+    secret?.grantRead(role);
+    for (const statement of vpc ? vpcAccess() : []) role.addToPolicy(statement);
+    this.invokerRole = invokerRole(this, this.worker, props.invoker);
+  }
+
+  /** Lets a client, or a long-running worker, use the table. */
+  grantTable({ grantPrincipal }: IGrantable): void {
+    for (const statement of tableAccess(this.table)) grantPrincipal.addToPrincipalPolicy(statement);
+  }
+}

@@ -1,0 +1,1 @@
+export { CoppiceDeployment, type CoppiceDeploymentProps } from "./deployment.js";
