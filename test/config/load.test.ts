@@ -3,13 +3,22 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { loadConfig } from "../../infra/config/load.js";
+import { writeStarter } from "../../infra/config/starter.js";
 import { expandVariables } from "../../infra/config/variables.js";
+import { inspect } from "../../worker/inspect.js";
 import { load, project } from "./project.js";
 
 test("built-in profiles serve until the config has a default of its own", async () => {
   expect(Object.keys((await load({})).config.profiles)).toEqual(["default", "reader", "plain"]);
   const { config } = await load({ "coppice.yaml": "\ufeffpolicy:\r\nprofiles:\r\n  default:\r\n" });
   expect(Object.keys(config.profiles)).toEqual(["plain", "default"]);
+});
+
+test("the starter config is valid", async () => {
+  const cwd = project({});
+  await writeStarter(join(cwd, "coppice.yaml"));
+  const { profiles } = await inspect(await loadConfig({ cwd }), { env: {} });
+  expect(profiles.default?.spawns).toEqual(["plain", "reader", "fixer"]);
 });
 
 test("faults in keys and between keys come at once, each with its line", async () => {

@@ -214,3 +214,20 @@ test("map_agents refuses what it cannot map, and its glob leaves out secrets and
   );
   expect(callsBy(p.server, "w").map(({ prompt }) => prompt)).toEqual(["w d/a.txt"]);
 });
+
+test("the manual's sampling tool runs, even when it has no more sessions to ask for", async () => {
+  const [source] = /\/\/ sample\.ts.*?(?=^```)/ms.exec(readFileSync("docs/extending.md", "utf8"));
+  const sample = (...paths) => tool("sample_files", { paths });
+  const p = await project({
+    files: { "sample.ts": source },
+    config: {
+      plugins: ["sample.ts"],
+      profiles: { default: { tools: ["sample_files"] }, reader: {} },
+    },
+    script: agents({
+      root: [calls(sample("a", "b", "c"), sample("d")), echo],
+      Review: ({ prompt }) => prompt.at(-2),
+    }),
+  });
+  expect(textOf(await p.run("root"))).toBe('["a","b","c"]\n["d"]');
+});
