@@ -11,16 +11,13 @@ import {
   uuid4,
   workflowInfo,
 } from "@temporalio/workflow";
-import type { z } from "zod";
-import { messageOf } from "../core/errors.js";
 import {
   type RecoveryActivities,
   SESSION_WORKFLOW,
   type WorkflowResult,
 } from "../core/progress.js";
 import type { RunRequest } from "../core/request.js";
-import type { JsonSchema } from "../core/tool.js";
-import { withTypedOutput } from "../core/typed-output.js";
+import { splitSchema, withTypedOutput } from "../core/typed-output.js";
 
 /** `taskQueue` is where Coppice's workers poll. Default: this workflow's own. */
 export type SessionOptions = Pick<
@@ -34,18 +31,9 @@ function newId(): string {
   return `${caller.replace(/^[^A-Za-z0-9]+/, "").slice(0, 120) || "session"}-${uuid4().slice(-12)}`;
 }
 
-function isZod<Output>(schema: RunRequest<Output>["output_schema"]): schema is z.ZodType<Output> {
-  return typeof schema?.safeParse === "function";
-}
-
-function jsonSchemaOf(schema: z.ZodType): JsonSchema {
-  try {
-    return schema.toJSONSchema({ io: "input" });
-  } catch (error) {
-    // Any other kind of error would have Temporal retry the workflow task for ever.
-    const message = `output_schema has no JSON Schema: ${messageOf(error)}`;
-    throw ApplicationFailure.nonRetryable(message, "invalid_request");
-  }
+/** Any other kind of error would have Temporal retry the workflow task for ever. */
+function refusal(message: string): Error {
+  return ApplicationFailure.nonRetryable(message, "invalid_request");
 }
 
 function resultAfter(error: unknown, id: string, taskQueue?: string): Promise<WorkflowResult> {
@@ -73,17 +61,17 @@ export async function runSession<Output = unknown>(
   options: SessionOptions = {},
 ): Promise<WorkflowResult<Output>> {
   const { id = newId(), output_schema: given, ...rest } = request;
-  const schema = isZod(given) ? given : undefined;
+  const { json, zod } = splitSchema(given, refusal);
   const scope = CancellationScope.current();
   const child = await startChild<(input: unknown) => Promise<WorkflowResult>>(SESSION_WORKFLOW, {
     ...options,
     workflowId: id,
-    args: [{ ...rest, output_schema: schema ? jsonSchemaOf(schema) : given }],
+    args: [{ ...rest, output_schema: json }],
     // The default terminates the tree, which then could not record its end.
     parentClosePolicy: ParentClosePolicy.REQUEST_CANCEL,
     cancellationType: ChildWorkflowCancellationType.WAIT_CANCELLATION_COMPLETED,
   });
   const result = await child.result().catch((error) => resultAfter(error, id, options.taskQueue));
   if (scope.consideredCancelled) throw new CancelledFailure(`${id} was cancelled`, [result]);
-  return withTypedOutput(result, schema);
+  return withTypedOutput(result, zod);
 }
