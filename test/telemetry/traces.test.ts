@@ -1,8 +1,10 @@
 import { createHash } from "node:crypto";
+import { createRequire } from "node:module";
 import { Server, ServerCredentials } from "@grpc/grpc-js";
 import { DefaultLogger } from "@temporalio/worker";
 import { expect, onTestFinished, test } from "vitest";
 import { traceSettings } from "../../worker/telemetry/settings.js";
+import { createTelemetry } from "../../worker/telemetry/telemetry.js";
 import { agents, callsBy, RICH, team, tool, worker } from "../support/agents.js";
 import { calls, gate, project, until } from "../support/harness.js";
 import { collector, outline } from "./collector.js";
@@ -10,6 +12,15 @@ import { collector, outline } from "./collector.js";
 const traceIdOf = (id) => createHash("sha256").update(id).digest("hex").slice(0, 32);
 const read = calls(tool("read_file", { path: "a.txt" }));
 const sumOf = (spans, name) => spans.reduce((n, span) => n + (span.attributes[name] ?? 0), 0);
+
+test("OpenTelemetry's SDK is loaded only when an endpoint is set", async () => {
+  const { cache } = createRequire(import.meta.url);
+  const isLoaded = () => Object.keys(cache).some((path) => path.includes("sdk-trace-base"));
+  await createTelemetry({ env: {} });
+  expect(isLoaded()).toBe(false);
+  await (await createTelemetry({ env: (await collector()).env })).close();
+  expect(isLoaded()).toBe(true);
+});
 
 test("a tree is one trace with the right parents, although its worker is replaced in mid-call", async () => {
   const otlp = await collector();
