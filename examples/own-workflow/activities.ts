@@ -1,0 +1,3 @@
+export async function assign(ticketId: string, team: string): Promise<void> {
+  console.log(JSON.stringify({ ticket_id: ticketId, team }));
+}
