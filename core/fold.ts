@@ -1,4 +1,4 @@
-import { CoppiceError } from "./errors.js";
+import { Outage } from "./errors.js";
 import { type Event, type EventOf, LOG_FORMAT } from "./events.js";
 import { foldFailure, foldReply } from "./fold-call.js";
 import { foldResume } from "./fold-resume.js";
@@ -25,7 +25,7 @@ export function fold(events: readonly Event[], from?: SessionState): SessionStat
 function begin(started: EventOf<"started">): SessionState {
   if (started.format > LOG_FORMAT) {
     const message = `${started.session_id} has log format ${started.format}. Upgrade Coppice to read it.`;
-    throw new CoppiceError("unavailable", message);
+    throw new Outage(message);
   }
   return {
     started,
@@ -135,8 +135,7 @@ function apply(state: SessionState, event: Event): void {
       state.ended = event;
       break;
     default:
-      throw new CoppiceError(
-        "unavailable",
+      throw new Outage(
         `Event ${event.seq} of ${state.started.session_id} is of a kind that needs a newer Coppice.`,
       );
   }
