@@ -1,5 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Client, Connection, isGrpcServiceError } from "@temporalio/client";
+import { BATCH_PRIORITY, BATCH_WORKFLOW } from "../core/batch/progress.js";
+import type { BatchInput } from "../core/batch/request.js";
 import { CoppiceError, messageOf } from "../core/errors.js";
 import { SESSION_WORKFLOW } from "../core/progress.js";
 import type { ResumeInput, RootInput } from "../core/request.js";
@@ -64,6 +66,24 @@ export class Backend implements Sealer {
         memo: "run" in input ? { run: input.run } : undefined,
       }),
     );
+  }
+
+  /** Throws as `startSession` does. Its lanes and rows inherit its priority. */
+  async startBatch(id: string, input: BatchInput, digest?: string): Promise<void> {
+    await this.ensureWorker();
+    await this.call((temporal) =>
+      temporal.workflow.start(BATCH_WORKFLOW, {
+        workflowId: id,
+        taskQueue: this.endpoints.taskQueue,
+        args: [{ ...input, heartbeat_timeout_s: this.heartbeatTimeoutS }],
+        memo: { run: input.run, digest: digest ?? null },
+        priority: { priorityKey: BATCH_PRIORITY },
+      }),
+    );
+  }
+
+  async memoOf(id: string): Promise<Record<string, unknown>> {
+    return (await this.call((temporal) => temporal.workflow.getHandle(id).describe())).memo ?? {};
   }
 
   /** The pause between two polls. It throws once `signal` aborts or the connection is closed. */

@@ -3,6 +3,7 @@ import { resolve } from "node:path";
 import { WorkflowExecutionAlreadyStartedError } from "@temporalio/client";
 import pLimit from "p-limit";
 import { z } from "zod";
+import { BatchOptions, type Row } from "../core/batch/request.js";
 import { CoppiceError, parseOrRefuse } from "../core/errors.js";
 import { RootId, splitOwnedId } from "../core/ids.js";
 import { Request, type RunRequest } from "../core/request.js";
@@ -10,9 +11,17 @@ import { type Header, isWhole, type Result } from "../core/result.js";
 import type { JsonSchema } from "../core/tool.js";
 import { type Approval, listApprovals } from "./approvals.js";
 import type { Backend } from "./backend.js";
+import { startBatch } from "./batch/start.js";
+import { checkRows } from "./batch/upload.js";
 import { Handle } from "./handle.js";
 
 export type { RunRequest };
+
+export interface BatchRequest<Output = unknown>
+  extends Omit<z.infer<typeof BatchOptions>, "output_schema">,
+    Pick<RunRequest<Output>, "output_schema"> {
+  rows: Iterable<Row>;
+}
 
 export interface ListFilter {
   /** `incomplete` finds every ended tree in which any session did not complete. */
@@ -35,6 +44,10 @@ export function newId(): string {
 
 export function jsonSchemaOf(schema: RunRequest["output_schema"]): JsonSchema | undefined {
   return schema instanceof z.ZodType ? z.toJSONSchema(schema, { io: "input" }) : schema;
+}
+
+function zodOf<Output>(schema: RunRequest<Output>["output_schema"]): z.ZodType<Output> | undefined {
+  return schema instanceof z.ZodType ? (schema as z.ZodType<Output>) : undefined;
 }
 
 function passes(header: Header, { status, profile, after }: ListFilter): boolean {
@@ -68,9 +81,7 @@ export class Coppice {
       { ...rest, output_schema: jsonSchemaOf(output_schema) },
       "request",
     );
-    const typed =
-      output_schema instanceof z.ZodType ? (output_schema as z.ZodType<Output>) : undefined;
-    const handle = new Handle(this.backend, id, 1, typed);
+    const handle = new Handle(this.backend, id, 1, zodOf(output_schema));
     if (given !== undefined && (await this.backend.store.headers.get(id))) return handle;
     await this.backend
       .startSession(id, { ...input, workspace: resolve(input.workspace ?? ".") })
@@ -80,7 +91,27 @@ export class Coppice {
     return handle;
   }
 
-  /** Any session, by its id. */
+  /**
+   * Starts one tree for each row, all under one cap. With an id that was used before, it joins that
+   * batch or runs the rows that did not complete. The handle's `rows` gives the results.
+   */
+  async batch<Output = unknown>(request: BatchRequest<Output>): Promise<Handle<Output>> {
+    const { rows, output_schema: schema, ...rest } = request;
+    const options = { ...rest, output_schema: jsonSchemaOf(schema) };
+    const {
+      id = newId(),
+      profile,
+      workspace,
+      model,
+      output_schema,
+      ...settings
+    } = parseOrRefuse(BatchOptions, options, "batch");
+    const shared = { profile, workspace, model, output_schema };
+    const run = await startBatch(this.backend, id, checkRows(rows), shared, settings);
+    return new Handle(this.backend, id, run, zodOf(schema));
+  }
+
+  /** Any session or batch, by its id. */
   handle(id: string): Handle {
     return new Handle(this.backend, id);
   }

@@ -1,5 +1,7 @@
 import { WorkflowNotFoundError } from "@temporalio/client";
 import type { z } from "zod";
+import { rowId } from "../core/batch/progress.js";
+import type { Row } from "../core/batch/request.js";
 import { CoppiceError, parseOrRefuse } from "../core/errors.js";
 import type { Event } from "../core/events.js";
 import { rootOf } from "../core/ids.js";
@@ -10,12 +12,13 @@ import { withLiveTotals } from "../core/summary.js";
 import { withTypedOutput } from "../core/typed-output.js";
 import { type Answer, type Approval, decide, listApprovals } from "./approvals.js";
 import { type Backend, notFound } from "./backend.js";
+import { activeBatchTree, batchTree, type RowResult, rowsOf } from "./batch/rows.js";
 import { outcomeOf } from "./outcome.js";
 import { planRestart, settledRoot, startRun } from "./resume.js";
 
 const POLL_MS = 200;
 
-/** One session, running or ended: a root, or any child in a tree. */
+/** A root, any child in a tree, or a batch, running or ended. */
 export class Handle<Output = unknown> {
   readonly #backend: Backend;
   readonly #run: number;
@@ -39,6 +42,21 @@ export class Handle<Output = unknown> {
     return withTypedOutput(result, this.#schema);
   }
 
+  /** For a batch: waits for its end, then gives each row with its result, in input order. */
+  async *rows({
+    signal,
+  }: {
+    signal?: AbortSignal;
+  } = {}): AsyncGenerator<{ input: Row; result: RowResult<Output> }> {
+    const { store } = this.#backend;
+    await this.result({ signal });
+    const ledger = await store.batches.ledger(this.id);
+    if (!ledger) throw new CoppiceError("invalid_request", `${this.id} is a tree, not a batch.`);
+    for await (const { input, result } of rowsOf(store, ledger)) {
+      yield { input, result: withTypedOutput(result, this.#schema) as RowResult<Output> };
+    }
+  }
+
   /** Waits until a worker has begun the run, and throws if it rejected the request. */
   async header({ signal }: { signal?: AbortSignal } = {}): Promise<Header> {
     for (let closed = false; ; await this.#backend.pause(POLL_MS / 2, signal)) {
@@ -51,9 +69,20 @@ export class Handle<Output = unknown> {
   }
 
   /** This session and its descendants, parents first. Totals include what running children spent. */
-  async tree(): Promise<Header[]> {
-    const { headers } = this.#backend.store;
-    const found = await headers.subtree(this.id);
+  tree(): Promise<Header[]> {
+    return this.#tree(batchTree);
+  }
+
+  /** @internal Like `tree`, but of a batch only the rows that are running. */
+  activeTree(): Promise<Header[]> {
+    return this.#tree(activeBatchTree);
+  }
+
+  async #tree(ofBatch: typeof batchTree): Promise<Header[]> {
+    const { store } = this.#backend;
+    const found = await store.headers.subtree(this.id);
+    const ledger = found[0]?.batch && (await store.batches.ledger(this.id));
+    if (ledger) return ofBatch(store, ledger);
     if (found.length > 0) return withLiveTotals(found);
     if (!(await this.#backend.fateOf(this.id)).open) throw notFound(this.id);
     return [];
@@ -70,7 +99,10 @@ export class Handle<Output = unknown> {
     signal?: AbortSignal;
   } = {}): AsyncGenerator<Event> {
     const { logs } = this.#backend.store;
-    await this.header({ signal });
+    if ((await this.header({ signal })).batch) {
+      const message = `${this.id} is a batch, which has no log. Name a row, such as ${rowId(this.id, 1)}.`;
+      throw new CoppiceError("invalid_request", message);
+    }
     let next = from > 0 ? ((await logs.pageAt(this.id, from))[0]?.seq ?? 0) : 0;
     for (;;) {
       let last: Event | undefined;
@@ -112,7 +144,7 @@ export class Handle<Output = unknown> {
 
   /** The calls that wait for a person, here or in any descendant. */
   async approvals(): Promise<Approval[]> {
-    return listApprovals(this.#backend, await this.tree());
+    return listApprovals(this.#backend, await this.activeTree());
   }
 
   approve(requestId: string, answer: Answer = {}): Promise<void> {
@@ -138,9 +170,13 @@ export class Handle<Output = unknown> {
   /** Goes on from the log. A root that completed is left alone, and one that is running is joined. */
   async restart(raise: Raise = {}): Promise<Handle<Output>> {
     const changes = parseOrRefuse(Raise, raise, "restart");
-    const { status, run } = await settledRoot(this.#backend, this.id);
+    const [backend, id] = [this.#backend, this.id];
+    const { status, run, batch } = await settledRoot(backend, id);
     if (status === "completed" || status === "running") return this.#at(run);
-    await startRun(this.#backend, this.id, { ...changes, run: run + 1 });
+    const input = { ...changes, run: run + 1 };
+    await startRun(backend, id, input.run, () =>
+      batch ? backend.startBatch(id, input) : backend.startSession(id, input),
+    );
     return this.#at(run + 1);
   }
 
@@ -156,11 +192,12 @@ export class Handle<Output = unknown> {
       { ...raise, prompt },
       "follow-up",
     );
-    const { status, run } = await settledRoot(this.#backend, this.id);
-    if (
-      status !== "running" &&
-      (await startRun(this.#backend, this.id, { ...input, run: run + 1 }))
-    ) {
+    const [backend, id] = [this.#backend, this.id];
+    const { status, run, batch } = await settledRoot(backend, id);
+    if (batch)
+      throw new CoppiceError("invalid_request", `${id} is a batch. Only a tree continues.`);
+    const start = (): Promise<void> => backend.startSession(id, { ...input, run: run + 1 });
+    if (status !== "running" && (await startRun(backend, id, run + 1, start))) {
       return this.#at(run + 1);
     }
     throw new CoppiceError(

@@ -3,6 +3,7 @@ import { CoppiceError } from "../core/errors.js";
 import type { WorkflowResult } from "../core/progress.js";
 import type { Result } from "../core/result.js";
 import { seal } from "../infra/store/seal.js";
+import { sealBatch } from "../infra/store/seal-batch.js";
 import { type Backend, isTemporalAway, notFound } from "./backend.js";
 
 const POLL_MS = 500;
@@ -42,13 +43,15 @@ export async function outcomeOf(
     const { value, rejection } = await workflowClosed<WorkflowResult>(backend, id, signal);
     if (value && !value.abridged) return value;
     const last = (await backend.store.logs.pageAt(id)).at(-1);
-    if (last?.type === "ended" && last.run >= run) return last.result;
-    if (!last || last.type === "ended") {
+    const ledger = last ? undefined : await backend.store.batches.ledger(id);
+    const ended = last?.type === "ended" ? last : ledger?.ended && { ...ledger, ...ledger.ended };
+    if (ended && ended.run >= run) return ended.result;
+    if (ended || !(last || ledger)) {
       if (rejection) throw new CoppiceError("invalid_request", rejection);
-      if (last) return last.result;
+      if (ended) return ended.result;
       throw notFound(id);
     }
-    const sealed = await seal(backend, id);
+    const sealed = await (ledger ? sealBatch(backend, ledger) : seal(backend, id));
     if (sealed) return sealed;
     await backend.pause(POLL_MS, signal);
   }

@@ -1,15 +1,21 @@
 import { WorkflowExecutionAlreadyStartedError } from "@temporalio/client";
+import { batchOf } from "../core/batch/progress.js";
 import { CoppiceError } from "../core/errors.js";
 import { rootOf, treeOrder } from "../core/ids.js";
-import type { ResumeInput } from "../core/request.js";
 import { type RestartPlan, sessionsToResume } from "../core/restart-plan.js";
 import type { Header } from "../core/result.js";
-import { seal } from "../infra/store/seal.js";
+import { sealRoot } from "../infra/store/seal-batch.js";
 import { type Backend, notFound } from "./backend.js";
+import { planBatchRestart } from "./batch/rows.js";
 import { outcomeOf } from "./outcome.js";
 
 /** A root's header, after recording its end if its workflow closed without doing so. */
 export async function settledRoot(backend: Backend, id: string): Promise<Header> {
+  const batchId = batchOf(id);
+  if (batchId) {
+    const message = `${id} is part of a batch, and spends its money. Name the batch, ${batchId}.`;
+    throw new CoppiceError("invalid_request", message);
+  }
   if (rootOf(id) !== id) {
     throw new CoppiceError("invalid_request", `${id} is a child. Name its root, ${rootOf(id)}.`);
   }
@@ -19,21 +25,25 @@ export async function settledRoot(backend: Backend, id: string): Promise<Header>
   await backend.ensureWorker();
   await outcomeOf(backend, id, header.run);
   // The end may have reached the log without reaching the header.
-  await seal(backend, id);
+  await sealRoot(backend, id);
   return (await backend.store.headers.get(id)) ?? header;
 }
 
 /** Starts the root's next run. False if someone else has just done so. */
-export async function startRun(backend: Backend, id: string, input: ResumeInput): Promise<boolean> {
+export async function startRun(
+  backend: Backend,
+  id: string,
+  run: number,
+  start: () => Promise<void>,
+): Promise<boolean> {
   for (;;) {
     try {
-      await backend.startSession(id, input);
+      await start();
       return true;
     } catch (error) {
       if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
     }
-    const { memo } = await backend.call((temporal) => temporal.workflow.getHandle(id).describe());
-    if (Number(memo?.run) >= input.run) return false;
+    if (Number((await backend.memoOf(id)).run) >= run) return false;
     // The last run has recorded its end, and its workflow is about to close.
     await backend.pause(100);
   }
@@ -41,7 +51,9 @@ export async function startRun(backend: Backend, id: string, input: ResumeInput)
 
 export async function planRestart(backend: Backend, id: string): Promise<RestartPlan> {
   const root = await settledRoot(backend, id);
-  const { logs, headers } = backend.store;
+  const { logs, headers, batches } = backend.store;
+  const ledger = root.batch && (await batches.ledger(id));
+  if (ledger?.ended) return planBatchRestart(backend.store, ledger);
   const state = await logs.load(id);
   if (!state?.ended) {
     throw new CoppiceError("invalid_request", `${id} is still running. Wait for it, or cancel it.`);

@@ -44,12 +44,23 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
+export function faultsOf({ issues }: z.ZodError): string {
+  return issues
+    .map(({ path, message }) => (path.length > 0 ? `${path.join(".")}: ${message}` : message))
+    .join("; ");
+}
+
+const FAULTS_SHOWN = 20;
+
+export function listFaults(heading: string, faults: readonly string[]): string {
+  const more = faults.length - FAULTS_SHOWN;
+  const lines = [...faults.slice(0, FAULTS_SHOWN), ...(more > 0 ? [`and ${more} more`] : [])];
+  return [heading, ...lines].join("\n  ");
+}
+
 /** Parses `value`, or throws an `invalid_request` that lists each fault by its path. */
 export function parseOrRefuse<T>(schema: z.ZodType<T>, value: unknown, what: string): T {
   const parsed = schema.safeParse(value);
   if (parsed.success) return parsed.data;
-  const faults = parsed.error.issues.map(({ path, message }) =>
-    path.length > 0 ? `${path.join(".")}: ${message}` : message,
-  );
-  throw new CoppiceError("invalid_request", `Invalid ${what}. ${faults.join("; ")}`);
+  throw new CoppiceError("invalid_request", `Invalid ${what}. ${faultsOf(parsed.error)}`);
 }

@@ -1,4 +1,4 @@
-import type { Draft } from "./events.js";
+import type { Draft, Terms } from "./events.js";
 import { formatUsd, type Nano, toNano, toUsd, worstCase } from "./money.js";
 import { inputBound, outputFloor, requestSize, UNSEEN_TOKENS, withLastTurn } from "./reserve.js";
 import { type Applicant, divide } from "./slices.js";
@@ -39,16 +39,23 @@ export function spare(state: SessionState): Nano {
   return Math.max(0, available(state) - keptBack(state));
 }
 
+/** What an agent's first call can cost, given `bytes` of task: at the full output limit, and at the floor. */
+export function firstCall(
+  profile: Terms["profile"],
+  plan: Terms["plan"],
+  bytes: number,
+): Pick<Applicant, "worstCall" | "leastCall"> {
+  const { system_prompt, tools, max_output_tokens: limit } = profile;
+  const input =
+    Buffer.byteLength(system_prompt) + bytes + tools.length * TOOL_BYTES + UNSEEN_TOKENS;
+  const [model] = modelsOf(profile, plan);
+  const call = (output: number): Nano => (model ? worstCase(model.price, input, output) : 0);
+  return { worstCall: call(limit), leastCall: call(outputFloor(limit)) };
+}
+
 function applicantFor({ terms }: SessionState, child: Child): Applicant & { child: Child } {
   const { spec, fork, start } = child;
   const profile = childProfile(terms, spec);
-  const input =
-    Buffer.byteLength(profile.system_prompt + spec.prompt) +
-    (fork?.bytes ?? 0) +
-    profile.tools.length * TOOL_BYTES +
-    UNSEEN_TOKENS;
-  const [model] = modelsOf(profile, terms.plan);
-  const call = (output: number): Nano => (model ? worstCase(model.price, input, output) : 0);
   const ceiling = toNano(profile.max_cost_usd ?? Number.POSITIVE_INFINITY) - spentBy(child);
   return {
     child,
@@ -56,8 +63,7 @@ function applicantFor({ terms }: SessionState, child: Child): Applicant & { chil
     // A restart gives a fresh share, so that added money reaches a child that asked too little.
     asked: spec.budget_usd === undefined || start ? undefined : toNano(spec.budget_usd),
     ceiling: Math.max(0, ceiling),
-    worstCall: call(profile.max_output_tokens),
-    leastCall: call(outputFloor(profile.max_output_tokens)),
+    ...firstCall(profile, terms.plan, Buffer.byteLength(spec.prompt) + (fork?.bytes ?? 0)),
   };
 }
 

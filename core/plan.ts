@@ -25,6 +25,8 @@ export interface Catalog {
   resolveModel(name: string): ModelSpec;
   /** For a root whose profile names no model. */
   defaultModel: string | undefined;
+  /** For a batch's row that names no profile. */
+  rowProfile: string;
   /** Every tool of category `subagent`. */
   spawningTools: readonly string[];
 }

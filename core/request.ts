@@ -59,7 +59,7 @@ const Delivery = z.strictObject({
 });
 
 /** The workflow's input for a new tree. */
-export const RootInput = Request.extend({ ...Delivery.shape, batch_id: z.string().optional() });
+export const RootInput = Request.extend(Delivery.shape);
 export type RootInput = z.infer<typeof RootInput>;
 
 /** The workflow's input for a root that has ended. With a prompt, it is a follow-up. */
@@ -79,4 +79,16 @@ export interface ChildInput {
   heartbeat_timeout_s?: number;
 }
 
-export type SessionInput = RootInput | ResumeInput | ChildInput;
+/** The workflow's input for a batch's row, from its lane. The row itself stays in the store. */
+export interface RowInput {
+  batch_id: string;
+  manifest_ref: string;
+  page: string;
+  at: number;
+  run: number;
+  bounds: Pick<Raise, "max_cost_usd" | "max_turns" | "max_wall_clock_s" | "approvals">;
+  refresh_config?: boolean;
+  heartbeat_timeout_s?: number;
+}
+
+export type SessionInput = RootInput | ResumeInput | ChildInput | RowInput;

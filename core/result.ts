@@ -12,6 +12,17 @@ export type Status = z.infer<typeof Status>;
 export const Descendants = z.record(z.enum([...Status.options, "refused"]), z.number());
 export type Descendants = z.infer<typeof Descendants>;
 
+/** A row that has not started is `pending` while its batch runs, and `not_run` once it has ended. */
+export const RowStatus = z.enum([...Status.options, "running", "pending", "not_run"]);
+export type RowStatus = z.infer<typeof RowStatus>;
+
+const BatchCounts = z.object({
+  /** How many rows it has taken on. Under a `limit`, fewer than its `input_rows`. */
+  rows: z.number(),
+  input_rows: z.number(),
+  counts: z.record(RowStatus, z.number()),
+});
+
 const Share = z.object({
   cost_usd: z.number(),
   input_tokens: z.number(),
@@ -43,12 +54,10 @@ export const Result = Totals.extend({
   failure: Failure.optional(),
   descendants: Descendants,
   artifact_ids: z.array(z.string()),
+  /** Set on a batch's own result, whose descendants are its rows and theirs. */
+  batch: BatchCounts.optional(),
 });
 export type Result<Output = unknown> = Omit<z.infer<typeof Result>, "output"> & { output?: Output };
-
-/** A row that has not started is `pending` while its batch runs, and `not_run` once it has ended. */
-export const RowStatus = z.enum([...Status.options, "running", "pending", "not_run"]);
-export type RowStatus = z.infer<typeof RowStatus>;
 
 /** The one mutable record of a session: a summary of its log, with none of its text. */
 export const Header = Totals.extend({
@@ -56,8 +65,8 @@ export const Header = Totals.extend({
   parent_session_id: z.string().nullable(),
   /** Set on the root of a batch's row. */
   batch_id: z.string().optional(),
-  /** Set on a batch, which is listed among the roots: how many rows it has, and in each status. */
-  batch: z.object({ rows: z.number(), counts: z.record(RowStatus, z.number()) }).optional(),
+  /** Set on a batch, which is listed among the roots: how its rows stand. */
+  batch: BatchCounts.optional(),
   profile: z.string(),
   agent_name: z.string(),
   depth: z.number(),

@@ -12,6 +12,7 @@ import {
 } from "./plan.js";
 import { descend } from "./policy.js";
 import type { Raise, Request } from "./request.js";
+import type { Totals } from "./result.js";
 import { keepingPromises } from "./spawn.js";
 import type { SessionState } from "./state.js";
 import { resultOf } from "./summary.js";
@@ -29,7 +30,7 @@ function refuse(message: string): never {
   throw new CoppiceError("invalid_request", message);
 }
 
-function withinCeiling(cap: Nano, { config }: Catalog): Nano {
+export function withinCeiling(cap: Nano, { config }: Catalog): Nano {
   const ceiling = config.budget.max_cost_usd;
   if (ceiling === undefined || cap <= toNano(ceiling)) return cap;
   return refuse(
@@ -37,10 +38,15 @@ function withinCeiling(cap: Nano, { config }: Catalog): Nano {
   );
 }
 
-function given<T extends object>(values: T): Partial<T> {
+export function given<T extends object>(values: T): Partial<T> {
   return Object.fromEntries(
     Object.entries(values).filter(([, v]) => v !== undefined),
   ) as Partial<T>;
+}
+
+/** An agent with no tools touches no files, so its caller's folder need not exist on the worker. */
+export function needsWorkspace({ tools, context }: Profile): boolean {
+  return tools.length + context.length > 0;
 }
 
 /** Resolves a caller's request against the worker's config. The tree keeps what this returns. */
@@ -93,26 +99,23 @@ function refreshed(state: SessionState, catalog: Catalog, now: number): Terms {
   return keepingPromises({ ...fresh, plan: { ...fresh.plan, profiles, models } }, state);
 }
 
-function raisedCap(
-  state: SessionState,
+export function raisedCap(
+  current: Nano,
+  { total_cost_usd: spent }: Totals,
   { max_cost_usd, add_cost_usd }: Raise,
-  catalog: Catalog,
 ): Nano {
-  if (max_cost_usd === undefined && add_cost_usd === undefined) return state.terms.cap_nano;
+  if (max_cost_usd === undefined && add_cost_usd === undefined) return current;
   if (max_cost_usd !== undefined && add_cost_usd !== undefined) {
     refuse("Give max_cost_usd or add_cost_usd, not both.");
   }
   const cap =
-    max_cost_usd === undefined
-      ? state.terms.cap_nano + toNano(add_cost_usd ?? 0)
-      : toNano(max_cost_usd);
-  const spent = resultOf(state).total_cost_usd;
+    max_cost_usd === undefined ? current + toNano(add_cost_usd ?? 0) : toNano(max_cost_usd);
   if (cap < toNano(spent)) {
     refuse(
-      `The tree has already spent ${formatUsd(spent)}, which counts. Give a higher cap, or use add_cost_usd.`,
+      `It has already spent ${formatUsd(spent)}, which counts. Give a higher cap, or use add_cost_usd.`,
     );
   }
-  return withinCeiling(cap, catalog);
+  return cap;
 }
 
 /** The terms of a root's next run: the pinned ones, with raised bounds and a fresh wall clock. */
@@ -132,6 +135,7 @@ export function resumedTerms(
     ...given({ max_wall_clock_s: raise.max_wall_clock_s }),
   };
   const profiles = Object.entries(terms.plan.profiles).map(([name, each]) => [name, lift(each)]);
+  const cap = raisedCap(state.terms.cap_nano, resultOf(state), raise);
   const mode = raise.approvals ?? state.terms.plan.approvals.mode;
   return {
     ...terms,
@@ -141,7 +145,7 @@ export function resumedTerms(
       profiles: Object.fromEntries(profiles),
       approvals: { ...terms.plan.approvals, mode },
     },
-    cap_nano: raisedCap(state, raise, catalog),
+    cap_nano: cap === state.terms.cap_nano ? cap : withinCeiling(cap, catalog),
     deadline: deadlineOf(profile, mode, now),
   };
 }

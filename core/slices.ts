@@ -1,7 +1,7 @@
 import type { Nano } from "./money.js";
 
 /** A share must cover this many worst-case calls, or fewer children start. */
-const CALLS_PER_SHARE = 4;
+export const CALLS_PER_SHARE = 4;
 
 /** A queued spawn, as far as money goes. */
 export interface Applicant {

@@ -45,6 +45,24 @@ export function addTotals(a: Totals, b: Totals): Totals {
   };
 }
 
+export function negated(totals: Totals): Totals {
+  const minus = (shares: Shares): Shares =>
+    Object.fromEntries(
+      Object.entries(shares).map(([key, { cost_usd, input_tokens, output_tokens }]) => [
+        key,
+        { cost_usd: -cost_usd, input_tokens: -input_tokens, output_tokens: -output_tokens },
+      ]),
+    );
+  return {
+    total_cost_usd: -totals.total_cost_usd,
+    total_input_tokens: -totals.total_input_tokens,
+    total_output_tokens: -totals.total_output_tokens,
+    unconfirmed_cost_usd: -totals.unconfirmed_cost_usd,
+    by_model: minus(totals.by_model),
+    by_profile: minus(totals.by_profile),
+  };
+}
+
 export function addDescendants(a: Descendants, b: Partial<Descendants>): Descendants {
   const sum = { ...a };
   for (const status of Descendants.keyType.options) sum[status] += b[status] ?? 0;

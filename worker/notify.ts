@@ -1,35 +1,52 @@
 import type { Logger } from "@temporalio/worker";
 import pRetry from "p-retry";
+import type { Dependencies } from "../activities/session/session.js";
 import { messageOf } from "../core/errors.js";
 import type { Event } from "../core/events.js";
 import { rootOf } from "../core/ids.js";
 import { formatUsd } from "../core/money.js";
+import type { Result } from "../core/result.js";
 import type { SessionState } from "../core/state.js";
 
 const TIMEOUT_MS = 5000;
 
+type Notice = { session_id: string } & Record<string, unknown>;
+
+function about(session_id: string, seq: number): Notice {
+  return { id: `${session_id}@${seq}`, root_id: rootOf(session_id), session_id };
+}
+
 /** It carries no model text, so `text` is safe to show as it is in a chat channel. */
-function noticeOf(event: Event, { started, terms }: SessionState): object | undefined {
-  const { session_id } = started;
-  const about = { id: `${session_id}@${event.seq}`, root_id: rootOf(session_id), session_id };
+function noticeOf(event: Event, { started, terms }: SessionState): Notice | undefined {
   if (event.type === "approval_requested") {
     const { request_id, tool } = event;
     const agent_path = terms.authority.chain.map(({ kind }) => kind);
     const text = `${agent_path.join(" / ")} waits for approval to call ${tool}: coppice approve ${request_id}`;
-    return { type: "approval_requested", ...about, request_id, tool, agent_path, text };
+    return {
+      type: "approval_requested",
+      ...about(started.session_id, event.seq),
+      request_id,
+      tool,
+      agent_path,
+      text,
+    };
   }
   if (event.type !== "ended" || started.parent_session_id !== null || started.batch_id)
     return undefined;
-  const { status, total_cost_usd, descendants, failure } = event.result;
-  const text = `${session_id} ended as ${status}, at ${formatUsd(total_cost_usd)}.`;
+  return endNotice(event.result, event.seq);
+}
+
+function endNotice(result: Result, seq: number): Notice {
+  const { session_id, status, total_cost_usd, descendants, failure, batch } = result;
   return {
     type: "root_ended",
-    ...about,
+    ...about(session_id, seq),
     status,
     failure_class: failure?.class,
     total_cost_usd,
     descendants,
-    text,
+    batch,
+    text: `${session_id} ended as ${status}, at ${formatUsd(total_cost_usd)}.`,
   };
 }
 
@@ -37,9 +54,8 @@ function noticeOf(event: Event, { started, terms }: SessionState): object | unde
 export function notifier(
   url: string | undefined,
   logger: Logger,
-): (event: Event, state: SessionState) => Promise<void> {
-  return async (event, state) => {
-    const notice = noticeOf(event, state);
+): Pick<Dependencies, "notify" | "notifyOfBatch"> {
+  const send = async (notice: Notice | undefined): Promise<void> => {
     if (!url || !notice) return;
     const post = async (): Promise<void> => {
       const response = await fetch(url, {
@@ -54,7 +70,11 @@ export function notifier(
     await pRetry(post, { retries: 2, minTimeout: 500 }).catch((error: unknown) => {
       // A webhook's address is its credential.
       const reason = messageOf(error).replaceAll(url, "notify.url");
-      logger.warn("The notify webhook failed", { session_id: state.started.session_id, reason });
+      logger.warn("The notify webhook failed", { session_id: notice.session_id, reason });
     });
+  };
+  return {
+    notify: (event, state) => send(noticeOf(event, state)),
+    notifyOfBatch: ({ ended, seq }) => send(ended && endNotice(ended.result, seq)),
   };
 }

@@ -1,13 +1,16 @@
 import type { Client } from "@temporalio/client";
 import type { Logger } from "@temporalio/worker";
+import { createBatchActivities } from "../activities/batch/index.js";
 import { defaultModel, resolveModel } from "../activities/models/catalog.js";
 import { createGateway } from "../activities/models/gateway.js";
 import { createSessionActivities } from "../activities/session/advance.js";
 import type { Dependencies } from "../activities/session/session.js";
 import { listFiles } from "../activities/tools/index.js";
+import type { BatchActivities } from "../core/batch/progress.js";
 import type { ModelSpec } from "../core/model.js";
 import type { Catalog } from "../core/plan.js";
 import type { RecoveryActivities, SessionActivities } from "../core/progress.js";
+import { definesDefault } from "../infra/config/built-in-profiles.js";
 import type { LoadedConfig } from "../infra/config/load.js";
 import { expandVariables } from "../infra/config/variables.js";
 import type { Endpoints } from "../infra/endpoints.js";
@@ -41,7 +44,7 @@ export interface RuntimeOptions {
 
 /** Coppice's activities and what they hold, for any kind of Temporal worker to serve. */
 export interface Runtime {
-  activities: SessionActivities & RecoveryActivities;
+  activities: SessionActivities & BatchActivities & RecoveryActivities;
   /** Checks the next `most` open roots, or all of them. Returns those that it closed. */
   sweep(most?: number): Promise<string[]>;
   /** Steps under way finish, and no new one begins. */
@@ -64,6 +67,7 @@ export function catalogOf(
   return {
     config,
     spawningTools,
+    rowProfile: definesDefault(config) ? "default" : "plain",
     defaultModel: Object.hasOwn(config.models, "default") ? "default" : defaultModel(env),
     resolveModel(name) {
       const model = resolved.get(name) ?? resolveModel(name, config);
@@ -95,7 +99,7 @@ export async function createRuntime(options: RuntimeOptions): Promise<Runtime> {
     listFiles: (workspace, pattern, signal) =>
       listFiles(toolbox.settings, workspace, pattern, signal),
     redact,
-    notify: notifier(webhook, logger),
+    ...notifier(webhook, logger),
     onCommit(events, state) {
       telemetry.onCommit(events, state);
       options.onCommit?.(events, state);
@@ -106,7 +110,11 @@ export async function createRuntime(options: RuntimeOptions): Promise<Runtime> {
   };
   const nextOpen = openRoots(store);
   return {
-    activities: { ...createSessionActivities(deps), ...createRecoveryActivities(deps) },
+    activities: {
+      ...createSessionActivities(deps),
+      ...createBatchActivities(deps),
+      ...createRecoveryActivities(deps),
+    },
     sweep: async (most = Number.POSITIVE_INFINITY) => sweep(deps, await nextOpen(most)),
     drain: () => draining.abort(),
     halt: () => halting.abort(),

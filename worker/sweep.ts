@@ -1,7 +1,9 @@
 import pLimit from "p-limit";
 import type { Dependencies } from "../activities/session/session.js";
+import type { Ledger } from "../core/batch/ledger.js";
 import type { Header } from "../core/result.js";
 import { seal } from "../infra/store/seal.js";
+import { sealBatch } from "../infra/store/seal-batch.js";
 import type { Store } from "../infra/store/store.js";
 
 /** Gives up to `most` open roots at a time, going round, so that a sweep's cost has a bound. */
@@ -19,6 +21,12 @@ export function openRoots({ headers }: Store): (most: number) => Promise<string[
   };
 }
 
+async function closeBatch(deps: Dependencies, ledger: Ledger): Promise<string[]> {
+  if (!(await sealBatch(deps, ledger))) return [];
+  await deps.notifyOfBatch(ledger);
+  return [ledger.id];
+}
+
 /**
  * Records the end of each root whose workflow closed without doing so, and of its descendants.
  * Children of a live parent need no sweep: the parent sees them close. Returns the ids it closed.
@@ -26,6 +34,8 @@ export function openRoots({ headers }: Store): (most: number) => Promise<string[
 export async function sweep(deps: Dependencies, open: string[]): Promise<string[]> {
   const closed = await pLimit(4).map(open, async (id) => {
     if ((await deps.fateOf(id)).open) return [];
+    const ledger = await deps.store.batches.ledger(id);
+    if (ledger) return ledger.ended ? [] : closeBatch(deps, ledger);
     const told: Promise<void>[] = [];
     const onCommit: Dependencies["onCommit"] = (events, state) => {
       deps.onCommit?.(events, state);

@@ -1,1 +1,4 @@
+export type { WorkflowResult as SessionResult } from "../core/progress.js";
+export { batch, batchLane } from "./batch.js";
+export { runSession, type SessionOptions } from "./run-session.js";
 export { session } from "./session.js";

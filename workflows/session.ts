@@ -1,13 +1,8 @@
 import {
-  ActivityCancellationType,
-  ActivityFailure,
-  ApplicationFailure,
   CancellationScope,
-  CancelledFailure,
   condition,
   continueAsNew,
   defineSignal,
-  proxyActivities,
   setHandler,
   workflowInfo,
 } from "@temporalio/workflow";
@@ -20,6 +15,7 @@ import {
 } from "../core/progress.js";
 import type { SessionInput } from "../core/request.js";
 import { Children } from "./children.js";
+import { activities, conclude, throwCause } from "./conventions.js";
 import { historyIsCritical, historyIsLong } from "./history.js";
 
 const decide = defineSignal<[ApprovalAnswer]>(DECIDE_SIGNAL);
@@ -34,7 +30,7 @@ export async function session(input: SessionInput, carried?: Cursor): Promise<Wo
     run?: number;
     heartbeat_timeout_s?: number;
   };
-  const { advanceSession } = activities(heartbeat_timeout_s);
+  const { advanceSession } = activities<SessionActivities>(heartbeat_timeout_s);
   const cursor: Cursor = carried ?? { run, step: 0, seq: 0, closed: [], answers: [] };
   const scope = CancellationScope.current();
   const children = new Children();
@@ -62,7 +58,7 @@ export async function session(input: SessionInput, carried?: Cursor): Promise<Wo
         children.start(child.id, { ...child.input, heartbeat_timeout_s });
       if (next.stop_children) children.cancel();
       const hasNews = (): boolean => children.closed.length + cursor.answers.length > 0;
-      if (next.wake === "all") await children.join();
+      if (next.wake === "all") await children.joinUnlessTerminated();
       else if (next.wake === "any")
         await (next.wait_ms ? condition(hasNews, next.wait_ms) : condition(hasNews));
     }
@@ -70,28 +66,7 @@ export async function session(input: SessionInput, carried?: Cursor): Promise<Wo
 
   const result = await live(false).catch((error: unknown) => {
     if (scope.consideredCancelled) return CancellationScope.nonCancellable(() => live(true));
-    throw error instanceof ActivityFailure && error.cause ? error.cause : error;
+    return throwCause(error);
   });
   return conclude(result, scope.consideredCancelled);
-}
-
-function activities(heartbeatTimeoutS: unknown): SessionActivities {
-  // A bad value must not stop the workflow here. The activity rejects it with a clear message.
-  const seconds =
-    typeof heartbeatTimeoutS === "number" ? Math.min(3600, Math.max(1, heartbeatTimeoutS)) : 30;
-  return proxyActivities<SessionActivities>({
-    // The session's own deadline bounds each step, and heartbeats find a dead worker.
-    startToCloseTimeout: "400 days",
-    heartbeatTimeout: Math.round(seconds * 1000),
-    cancellationType: ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
-    // Only for lost workers and an absent store. Model calls are retried from the log.
-    retry: { initialInterval: 100, maximumInterval: "10 s" },
-  });
-}
-
-/** Makes Temporal show a failed session as Failed and a cancelled one as Canceled. */
-function conclude(result: WorkflowResult, cancelled: boolean): WorkflowResult {
-  if (result.status === "cancelled" && cancelled) throw new CancelledFailure("Cancelled", [result]);
-  if (!result.failure) return result;
-  throw ApplicationFailure.nonRetryable(result.failure.message, result.failure.class, result);
 }

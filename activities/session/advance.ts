@@ -1,29 +1,27 @@
 import { ApplicationFailure, Context } from "@temporalio/activity";
 import { LRUCache } from "lru-cache";
-import { CoppiceError, messageOf } from "../../core/errors.js";
 import type { Advance, Progress, SessionActivities, WorkflowResult } from "../../core/progress.js";
 import type { Result } from "../../core/result.js";
 import { pendingApprovals, type SessionState } from "../../core/state.js";
 import type { LogWriter } from "../../infra/store/log-writer.js";
+import { forTemporal } from "../failure.js";
 import { startPulse } from "../pulse.js";
 import { abortableUntil } from "./aborting.js";
 import { type Claim, claimAfresh, claimKnown } from "./claim.js";
 import { Grants } from "./grants.js";
 import { takeNews } from "./news.js";
 import { openRun } from "./opening.js";
-import { type Dependencies, isInfrastructure, type Session } from "./session.js";
+import type { Dependencies, Session } from "./session.js";
 import { takeTurns } from "./turn-loop.js";
 
 const CACHE_BYTES = 128 * 1024 * 1024;
 /** A root's result up to this size also goes into Temporal, for callers who have nothing else. */
 const INLINE_RESULT_BYTES = 128 * 1024;
 const RESEAL_MS = 500;
-/** An error that is neither an outage nor a lost race is tried this often, then fails the workflow. */
-const MAX_ATTEMPTS_AT_A_FAULT = 20;
 
 type Workflow = { workflowId: string; runId: string };
 
-function forHistory(result: Result, { started }: SessionState): WorkflowResult {
+export function forHistory(result: Result, { started }: SessionState): WorkflowResult {
   const awaitedByCoppice = started.parent_session_id !== null || started.batch_id !== undefined;
   if (!awaitedByCoppice && Buffer.byteLength(JSON.stringify(result)) <= INLINE_RESULT_BYTES)
     return result;
@@ -121,13 +119,4 @@ export function createSessionActivities(deps: Dependencies): SessionActivities {
       }
     },
   };
-}
-
-function forTemporal(error: unknown, attempt: number): unknown {
-  if (isInfrastructure(error)) return error;
-  if (error instanceof CoppiceError)
-    return ApplicationFailure.nonRetryable(error.message, "invalid_request");
-  return attempt < MAX_ATTEMPTS_AT_A_FAULT
-    ? error
-    : ApplicationFailure.nonRetryable(messageOf(error), "internal");
 }

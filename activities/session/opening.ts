@@ -1,9 +1,10 @@
+import { isLaneOf } from "../../core/batch/progress.js";
 import { CoppiceError, parseOrRefuse } from "../../core/errors.js";
 import { type Draft, LOG_FORMAT } from "../../core/events.js";
 import { RootId } from "../../core/ids.js";
 import type { Advance } from "../../core/progress.js";
-import { Prompt, ResumeInput, RootInput } from "../../core/request.js";
-import { DEFAULT_PROFILE, resumedTerms, rootTerms } from "../../core/root-terms.js";
+import { Prompt, ResumeInput, RootInput, type RowInput } from "../../core/request.js";
+import { DEFAULT_PROFILE, needsWorkspace, resumedTerms, rootTerms } from "../../core/root-terms.js";
 import type { SessionState } from "../../core/state.js";
 import { openingOf } from "../../infra/store/seal.js";
 import type { Grants } from "./grants.js";
@@ -19,16 +20,18 @@ async function promptOf(
   return parseOrRefuse(Prompt, (await store.blobs.get(id, prompt_ref))?.toString(), "prompt_ref");
 }
 
-async function startRoot(deps: Dependencies, id: string, input: unknown): Promise<Draft> {
-  parseOrRefuse(RootId, id, "workflow id");
+async function startRoot(
+  deps: Dependencies,
+  id: string,
+  input: unknown,
+  batch_id?: string,
+): Promise<Draft> {
   const parsed = parseOrRefuse(RootInput, input, "request");
-  const { prompt: _, prompt_ref: __, heartbeat_timeout_s: ___, batch_id, ...overrides } = parsed;
+  const { prompt: _, prompt_ref: __, heartbeat_timeout_s: ___, ...overrides } = parsed;
   const prompt = parseOrRefuse(Prompt, await promptOf(deps, id, parsed), "prompt");
   const terms = rootTerms(overrides, deps.catalog, Date.now());
-  const { tools, context, output_schema } = terms.profile;
+  const { output_schema } = terms.profile;
   if (output_schema) await validatorFor(output_schema);
-  // An agent with no tools touches no files, so its caller's folder need not exist on the worker.
-  const needsWorkspace = tools.length + context.length > 0;
   const profile = overrides.profile ?? DEFAULT_PROFILE;
   return {
     type: "started",
@@ -38,7 +41,7 @@ async function startRoot(deps: Dependencies, id: string, input: unknown): Promis
     batch_id,
     profile,
     agent_name: profile,
-    workspace: needsWorkspace
+    workspace: needsWorkspace(terms.profile)
       ? await deps.resolveWorkspace(overrides.workspace)
       : (overrides.workspace ?? ""),
     prompt,
@@ -73,6 +76,25 @@ async function resumeRoot(
   return { type: "resumed", run: raise.run, terms, prompt: await promptOf(deps, id, raise) };
 }
 
+async function openRow(
+  deps: Dependencies,
+  id: string,
+  { batch_id, manifest_ref, page, at, run, bounds, refresh_config }: RowInput,
+  state?: SessionState,
+): Promise<Draft> {
+  if (run > 1) return resumeRoot(deps, id, { ...bounds, refresh_config, run }, state);
+  const { shared } = await deps.store.batches.manifest(batch_id, manifest_ref);
+  const row = (await deps.store.batches.rows(batch_id, page))[at];
+  const request = {
+    ...shared,
+    ...bounds,
+    prompt: row?.prompt,
+    profile: row?.profile ?? shared.profile ?? deps.catalog.rowProfile,
+    workspace: row?.workspace ?? shared.workspace,
+  };
+  return startRoot(deps, id, request, batch_id);
+}
+
 /** The event that opens a run, from the workflow's input. Throws `invalid_request` for a bad one. */
 export async function openRun(
   deps: Dependencies,
@@ -91,6 +113,11 @@ export async function openRun(
   if ("parent_session_id" in input) {
     return openingOf(deps.store, await grants.verify(id, input, opening?.parent), state);
   }
+  // Only its batch may start or resume a row, since the row spends the batch's money.
+  if ("batch_id" in input && isLaneOf(input.batch_id, opening?.parent?.workflowId)) {
+    return [await openRow(deps, id, input, state)];
+  }
+  parseOrRefuse(RootId, id, "workflow id");
   return [
     "run" in input ? await resumeRoot(deps, id, input, state) : await startRoot(deps, id, input),
   ];

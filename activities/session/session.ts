@@ -1,3 +1,4 @@
+import type { Ledger } from "../../core/batch/ledger.js";
 import { Outage } from "../../core/errors.js";
 import type { Event } from "../../core/events.js";
 import type { ModelGateway } from "../../core/model.js";
@@ -20,6 +21,7 @@ export interface Dependencies extends Sealer {
   redact(text: string): string;
   /** Tells people of a waiting approval or an ended root. It may be told twice, and never throws. */
   notify(event: Event, state: SessionState): Promise<void>;
+  notifyOfBatch(ledger: Ledger): Promise<void>;
   /** How long an activity goes on starting new steps. */
   sliceMs(): number;
   /** Aborts when the worker wants to stop: steps under way finish, and no new one begins. */

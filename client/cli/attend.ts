@@ -11,6 +11,8 @@ const ACCEPT_MS = 10_000;
 
 export interface AttendOptions extends ReportOptions {
   detach?: boolean;
+  /** Where a batch's rows go. */
+  out?: string;
 }
 
 /**
@@ -23,6 +25,7 @@ export async function attend(
   onInterrupt: "cancel" | "detach",
   begin: () => Promise<Handle>,
 ): Promise<void> {
+  if (options.out) await (await import("./batch/out-file.js")).checkOutFile(options.out);
   if (options.detach) return leave(options, await begin());
   let id = "ID";
   const interrupts = new Interrupts(onInterrupt);
@@ -30,7 +33,9 @@ export async function attend(
   try {
     const handle = await begin();
     id = handle.id;
-    report(options, await watch(coppice, handle, options, interrupts));
+    const result = await watch(coppice, handle, options, interrupts);
+    if (!result.batch) return report(options, result);
+    await (await import("./batch/report.js")).reportBatch(handle, result, result.batch, options);
   } finally {
     interrupts.release();
   }

@@ -21,6 +21,10 @@ export function count(text: string): number {
   return value > 0 ? value : expected("a whole number from 1 to 999999999");
 }
 
+export function wholeNumber(text: string): number {
+  return /^\d{1,9}$/.test(text.trim()) ? Number(text) : expected("a whole number");
+}
+
 export function port(text: string): number {
   const value = /^\d+$/.test(text.trim()) ? Number(text) : Number.NaN;
   return value <= 65_535 ? value : expected("a port from 1 to 65535, or 0 for any free one");
@@ -55,13 +59,13 @@ export function moment(text: string): Date {
 /** Catches an empty shell variable or a pasted line before a server is asked about it. */
 export function sessionId(text: string): string {
   const id = text.trim();
-  return /^\w[\w:+=.-]{0,511}$/.test(id) ? id : expected("a session's id, as `coppice ls` shows");
+  return /^\w[\w:+=~.-]{0,511}$/.test(id) ? id : expected("a session's id, as `coppice ls` shows");
 }
 
 /** The id of an approval request or an artifact. */
 export function ownedId(text: string): string {
   const id = text.trim();
-  return /^\w[\w:+=.-]{0,511}@[\w-]{1,64}$/.test(id)
+  return /^\w[\w:+=~.-]{0,511}@[\w-]{1,64}$/.test(id)
     ? id
     : expected("an id with an @ in it, as `coppice approvals` or a result shows");
 }

@@ -14,7 +14,7 @@ function refuse(what: string, why: string): never {
   throw new CoppiceError("invalid_request", `Cannot use ${what}: ${why}.`);
 }
 
-async function readText(stream: Readable, what: string, maxBytes: number): Promise<string> {
+export async function readText(stream: Readable, what: string, maxBytes: number): Promise<string> {
   const chunks: Buffer[] = [];
   let size = 0;
   try {

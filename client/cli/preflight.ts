@@ -10,7 +10,10 @@ import { note } from "./output.js";
  * Refuses what the local worker would, before a stack is started for it. A shared deployment's
  * workers have a config, keys and folders of their own, so there they alone can judge.
  */
-export async function preflight({ config }: LoadedConfig, request: Request): Promise<void> {
+export async function preflight(
+  { config }: LoadedConfig,
+  request: Omit<Request, "prompt">,
+): Promise<void> {
   if (process.env.COPPICE_TABLE) return;
   const { workspace = ".", profile: name = DEFAULT_PROFILE } = request;
   if (!statSync(workspace, { throwIfNoEntry: false })?.isDirectory()) {

@@ -17,6 +17,13 @@ export function strictOption(): Option {
   return new Option("--strict", "exit 1 unless every descendant completed");
 }
 
+export function outOption(): Option {
+  return new Option(
+    "--out <file>",
+    "for a batch: where its rows go (default: as `batch` was told)",
+  );
+}
+
 export function addRunOptions(command: Command): Command {
   const approvals = new Option(
     "--approvals <mode>",

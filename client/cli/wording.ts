@@ -30,9 +30,13 @@ export function statusOf({ status, failure_class }: Header): string {
 
 const twoDigits = (value: number): string => String(value).padStart(2, "0");
 
-/** From its start until its end, or until now: `42s`, `3m07s`, `26h05m`. */
+/** From its start until its end, or until now. */
 export function elapsed({ started_at, ended_at }: Header): string {
-  const ms = (ended_at ? Date.parse(ended_at) : Date.now()) - Date.parse(started_at);
+  return duration((ended_at ? Date.parse(ended_at) : Date.now()) - Date.parse(started_at));
+}
+
+/** `42s`, `3m07s`, `26h05m`. */
+export function duration(ms: number): string {
   const seconds = Math.max(0, Math.floor(ms / 1000));
   const minutes = Math.floor(seconds / 60);
   if (minutes === 0) return `${seconds}s`;
@@ -48,7 +52,7 @@ export function localTime(iso: string): string {
 }
 
 function quoted(word: string): string {
-  return /^[\w@:+=./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+  return /^[\w@:+=./-][\w@:+=~./-]*$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }
 
 /** A command to paste, which reaches the same sessions as this one did. */

@@ -44,6 +44,10 @@ export class Blobs {
     return chunks.length > 0 ? decompress(Buffer.concat(chunks)) : undefined;
   }
 
+  async deleteAll(sessionId: string): Promise<void> {
+    await this.dynamo.delete(await this.dynamo.keysOf(blobPartition(sessionId)));
+  }
+
   async text(sessionId: string, ref: string): Promise<string> {
     const data = await this.get(sessionId, ref);
     if (!data) throw new Error(`The store has no blob ${ref} under ${sessionId}`);

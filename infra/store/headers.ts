@@ -27,6 +27,15 @@ function indexKeys({ parent_session_id, batch_id, started_at, session_id, status
   };
 }
 
+export function headerItem(header: Header): Item {
+  return {
+    ...headerKey(header.session_id),
+    ...indexKeys(header),
+    seq: { N: String(header.seq) },
+    header: { S: JSON.stringify(header) },
+  };
+}
+
 function parse({ header }: Item): Header {
   return JSON.parse(header?.S ?? "");
 }
@@ -41,16 +50,10 @@ export class Headers {
 
   /** Does nothing if a header from later in the log is already there. */
   async put(header: Header): Promise<void> {
-    const seq = { N: String(header.seq) };
     await this.dynamo.put({
-      Item: {
-        ...headerKey(header.session_id),
-        ...indexKeys(header),
-        seq,
-        header: { S: JSON.stringify(header) },
-      },
+      Item: headerItem(header),
       ConditionExpression: "attribute_not_exists(pk) OR seq < :seq",
-      ExpressionAttributeValues: { ":seq": seq },
+      ExpressionAttributeValues: { ":seq": { N: String(header.seq) } },
     });
   }
 

@@ -1,5 +1,7 @@
 import { createHash } from "node:crypto";
 import pLimit from "p-limit";
+import { batchOf, rowId } from "../../core/batch/progress.js";
+import { Batches } from "./batches.js";
 import { Blobs, blobPartition } from "./blobs.js";
 import { Dynamo, type DynamoOptions, type Item, key } from "./dynamo.js";
 import { Headers, headerKey, treePartition } from "./headers.js";
@@ -25,12 +27,14 @@ export class Store {
   readonly blobs: Blobs;
   readonly logs: Logs;
   readonly headers: Headers;
+  readonly batches: Batches;
 
   constructor(options: DynamoOptions) {
     this.dynamo = new Dynamo(options);
     this.blobs = new Blobs(this.dynamo);
     this.logs = new Logs(this.dynamo, this.blobs);
     this.headers = new Headers(this.dynamo);
+    this.batches = new Batches(this.dynamo, this.blobs);
   }
 
   /**
@@ -68,7 +72,9 @@ export class Store {
   }
 
   async isAttended(sessionId: string): Promise<boolean> {
-    return (await this.dynamo.get(key(treePartition(sessionId), "attended"))) !== undefined;
+    if (await this.dynamo.get(key(treePartition(sessionId), "attended"))) return true;
+    const batchId = batchOf(sessionId);
+    return batchId !== undefined && this.isAttended(batchId);
   }
 
   async unattend(rootId: string): Promise<void> {
@@ -89,10 +95,12 @@ export class Store {
   /** The root's header goes last, so that a delete which is cut short can be found and run again. */
   async deleteTree(rootId: string): Promise<void> {
     const { dynamo } = this;
+    const { rows = 0 } = (await this.batches.ledger(rootId)) ?? {};
+    await pLimit(8).map(Array(rows).keys(), (index) => this.deleteTree(rowId(rootId, index + 1)));
     await pLimit(8).map(await this.headers.subtree(rootId), async ({ session_id }) => {
       // From the end, so that what is left of a log still folds.
       await dynamo.delete((await dynamo.keysOf(logPartition(session_id))).reverse());
-      await dynamo.delete(await dynamo.keysOf(blobPartition(session_id)));
+      await this.blobs.deleteAll(session_id);
     });
     const root = headerKey(rootId);
     const keys = await dynamo.keysOf(treePartition(rootId));

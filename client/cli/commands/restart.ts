@@ -6,7 +6,7 @@ import type { Coppice, ListFilter } from "../../coppice.js";
 import { withCoppice } from "../connection.js";
 import { count, dollars, moment, sessionId } from "../flags.js";
 import { note, print } from "../output.js";
-import { addRunOptions, boundsOf, type RunOptions } from "../run-options.js";
+import { addRunOptions, boundsOf, outOption, type RunOptions } from "../run-options.js";
 
 interface Options extends RunOptions, Pick<ListFilter, "status" | "profile" | "since" | "until"> {
   addCostUsd?: number;
@@ -28,6 +28,7 @@ export function register(program: Command): void {
     .addOption(add.argParser(dollars).conflicts("maxCostUsd"));
   addRunOptions(command)
     .option("--refresh-config", "take today's profiles, policy and prices")
+    .addOption(outOption().conflicts(["detach", "status"]))
     .option("--dry-run", "show what would be reused and what would run")
     .addOption(
       status.choices(["failed", "cancelled", ...Bound.options, "incomplete"]).conflicts("detach"),

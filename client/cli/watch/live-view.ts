@@ -1,6 +1,7 @@
 import stringWidth from "string-width";
 import { formatUsd } from "../../../core/money.js";
 import type { Header } from "../../../core/result.js";
+import { BatchProgress } from "../batch/progress.js";
 import { note } from "../output.js";
 import { fittedLines } from "../tree-lines.js";
 import { counted } from "../wording.js";
@@ -12,6 +13,7 @@ export class LiveView implements View {
   #headers: Header[] = [];
   #drawn: string[] = [];
   #held = false;
+  readonly #batch = new BatchProgress();
 
   show(headers: Header[]): void {
     this.#headers = headers;
@@ -36,6 +38,7 @@ export class LiveView implements View {
     const [root] = this.#headers;
     if (!root) return [];
     const { rows, columns } = windowSize();
+    if (root.batch) return this.#batch.lines(root, true).map((line) => line.slice(0, columns - 1));
     // One row is the footer's and one the cursor's. A full line would wrap on some terminals.
     const lines = fittedLines(this.#headers, Math.max(1, rows - 2), columns - 1);
     if (root.status !== "running") return lines;

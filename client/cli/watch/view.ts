@@ -1,5 +1,6 @@
 import { formatUsd } from "../../../core/money.js";
 import type { Header } from "../../../core/result.js";
+import { BatchProgress } from "../batch/progress.js";
 import { note, oneLine } from "../output.js";
 import { elapsed, statusOf } from "../wording.js";
 
@@ -20,15 +21,31 @@ export async function openView(): Promise<View> {
   return new LiveView();
 }
 
+const BATCH_LINE_MS = 10_000;
+
 /** For a pipe or a CI log: one line when an agent starts, has to retry or ends. */
 class PlainView implements View {
   readonly intervalMs = 1000;
   readonly say = note;
   readonly #states = new Map<string, string>();
+  readonly #batch = new BatchProgress();
+  #saidAt = 0;
   #held = false;
 
   show(headers: Header[]): void {
+    const [root] = headers;
     if (this.#held) return;
+    if (root?.batch) this.#showBatch(root);
+    else this.#showTree(headers);
+  }
+
+  #showBatch(batch: Header): void {
+    if (batch.status !== "running" || Date.now() - this.#saidAt < BATCH_LINE_MS) return;
+    this.#saidAt = Date.now();
+    note(this.#batch.lines(batch, false).join(": "));
+  }
+
+  #showTree(headers: Header[]): void {
     for (const header of headers) {
       const { session_id, agent_name, step } = header;
       const state = step?.startsWith("retrying") ? step : statusOf(header);

@@ -93,7 +93,7 @@ class Watch {
       }
       this.#headers = headers;
       this.view.show(headers);
-      await this.#events?.catchUp(headers);
+      if (!headers[0]?.batch) await this.#events?.catchUp(headers);
       await this.#desk.update(headers);
       return true;
     } catch (error) {
@@ -108,7 +108,7 @@ class Watch {
   async #readTree(): Promise<Header[]> {
     const begun =
       this.#headers.length > 0 || (await this.coppice.backend.store.headers.get(this.handle.id));
-    return begun ? this.handle.tree() : [];
+    return begun ? this.handle.activeTree() : [];
   }
 
   async #explainSilence(): Promise<void> {

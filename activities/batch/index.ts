@@ -1,0 +1,62 @@
+import { Context } from "@temporalio/activity";
+import type { BatchActivities } from "../../core/batch/progress.js";
+import { BatchInput } from "../../core/batch/request.js";
+import { CoppiceError, parseOrRefuse } from "../../core/errors.js";
+import { closeLedger } from "../../infra/store/seal-batch.js";
+import { forTemporal } from "../failure.js";
+import { startPulse } from "../pulse.js";
+import type { Dependencies } from "../session/session.js";
+import { Dispatcher } from "./dispatch.js";
+import { openLedger } from "./open-batch.js";
+
+async function asActivity<T>(work: (workflowId: string) => Promise<T>): Promise<T> {
+  const context = Context.current();
+  const stopPulse = startPulse(context);
+  try {
+    return await work(context.info.workflowExecution?.workflowId ?? "");
+  } catch (error) {
+    throw forTemporal(error, context.info.attempt);
+  } finally {
+    stopPulse();
+  }
+}
+
+async function open(deps: Dependencies, id: string, input: BatchInput): Promise<number> {
+  const { batches, headers } = deps.store;
+  for (;;) {
+    const last = await batches.ledger(id);
+    if (last?.run === input.run) return last.ended ? 0 : last.lanes.length;
+    if (!last && (await headers.get(id))) {
+      throw new CoppiceError("invalid_request", `${id} is a tree, not a batch. Use another id.`);
+    }
+    const ledger = await openLedger(deps, id, input, last).catch(async (error: unknown) => {
+      // Nothing lists a batch that never began, so nobody could prune its rows.
+      const refused = error instanceof CoppiceError && error.code === "invalid_request";
+      if (refused && !last) await deps.store.blobs.deleteAll(id);
+      throw error;
+    });
+    await deps.store.unattend(id);
+    await batches.save(ledger);
+  }
+}
+
+export function createBatchActivities(deps: Dependencies): BatchActivities {
+  const dispatcher = new Dispatcher(deps);
+  return {
+    openBatch: (input) =>
+      asActivity(async (id) => open(deps, id, parseOrRefuse(BatchInput, input, "batch"))),
+    nextRow: (cursor) => asActivity(() => dispatcher.next(cursor)),
+    closeBatch: ({ cancelled }) =>
+      asActivity(async (id) => {
+        const ledger = await deps.store.batches.ledger(id);
+        if (!ledger) throw new CoppiceError("not_found", `The batch ${id} was deleted.`);
+        const result = await closeLedger(
+          deps,
+          ledger,
+          cancelled ? { status: "cancelled" } : undefined,
+        );
+        if (result) await deps.notifyOfBatch(ledger);
+        return result ?? null;
+      }),
+  };
+}

@@ -1,0 +1,127 @@
+import pLimit from "p-limit";
+import { countEnd, type Ledger } from "../../core/batch/ledger.js";
+import { rowId } from "../../core/batch/progress.js";
+import {
+  BATCH_FORMAT,
+  type BatchInput,
+  DEFAULT_CONCURRENCY,
+  type Manifest,
+  type Settings,
+  whereIs,
+} from "../../core/batch/request.js";
+import { needsOf, type RowEnd, rowEnd, type Ticket } from "../../core/batch/tickets.js";
+import { CoppiceError, Outage } from "../../core/errors.js";
+import { toNano } from "../../core/money.js";
+import { RowStatus } from "../../core/result.js";
+import { DEFAULT_CAP_USD, given, raisedCap } from "../../core/root-terms.js";
+import { NO_DESCENDANTS, NO_TOTALS } from "../../core/totals.js";
+import { TICKETS_PER_PAGE } from "../../infra/store/batches.js";
+import { seal } from "../../infra/store/seal.js";
+import type { Dependencies } from "../session/session.js";
+import { RowChecker } from "./row-checker.js";
+
+type Survey = Pick<Ledger, "totals" | "descendants" | "dearest" | "counts" | "queue">;
+
+async function lastEnd(deps: Dependencies, id: string): Promise<RowEnd | undefined> {
+  const header = await deps.store.headers.get(id);
+  if (header?.status !== "running") return header && rowEnd(header);
+  const result = await seal(deps, id);
+  if (result) return rowEnd({ ...result, run: header.run });
+  throw new Outage(`${id} is still winding down.`);
+}
+
+/** Checks every row, adds up what earlier runs did from the rows' own records, and queues the rest. */
+async function survey(
+  deps: Dependencies,
+  id: string,
+  manifest: Manifest,
+  checker: RowChecker,
+  rows: { known: number; wanted: number },
+): Promise<Survey> {
+  const { batches, blobs } = deps.store;
+  const counts = Object.fromEntries(RowStatus.options.map((status) => [status, 0]));
+  const found: Survey = {
+    totals: NO_TOTALS,
+    descendants: NO_DESCENDANTS,
+    dearest: 0,
+    counts: counts as Survey["counts"],
+    queue: { ref: "", length: 0, next: 0, leastWanted: Number.MAX_SAFE_INTEGER },
+  };
+  const tickets: Ticket[] = [];
+  const pages: string[] = [];
+  const store = async (): Promise<void> => {
+    pages.push(await blobs.put(id, JSON.stringify(tickets.splice(0))));
+  };
+
+  let first = 1;
+  for (const page of manifest.pages) {
+    const inPage = await batches.rows(id, page);
+    const ends = await pLimit(32).map(inPage.keys(), (at) =>
+      first + at <= rows.known ? lastEnd(deps, rowId(id, first + at)) : undefined,
+    );
+    for (const [at, input] of inPage.entries()) {
+      const [row, before] = [first + at, ends[at]];
+      if (before) countEnd(found, before);
+      const terms =
+        before?.status !== "completed" && (await checker.check(input, whereIs(input, row)));
+      if (terms && row <= rows.wanted) {
+        const needs = needsOf(input, terms, before);
+        found.counts.pending++;
+        found.queue.leastWanted = Math.min(found.queue.leastWanted, needs.wanted);
+        if (tickets.push({ row, page, at, ...needs, before }) === TICKETS_PER_PAGE) await store();
+      } else if (row <= rows.known) found.counts[before?.status ?? "not_run"]++;
+    }
+    first += inPage.length;
+  }
+  checker.refuseFaults();
+  await store();
+  found.queue.length = found.counts.pending;
+  found.queue.ref = await blobs.put(id, JSON.stringify(pages));
+  return found;
+}
+
+/** The ledger of a batch's next run. Throws `invalid_request`, before anything is spent, for bad input. */
+export async function openLedger(
+  deps: Dependencies,
+  id: string,
+  { run, manifest_ref, heartbeat_timeout_s: _, ...changes }: BatchInput,
+  last: Ledger | undefined,
+): Promise<Ledger> {
+  const ref = last?.manifest_ref ?? manifest_ref;
+  if (!ref || run !== (last?.run ?? 0) + 1 || (last && !last.ended)) {
+    throw new CoppiceError(
+      "invalid_request",
+      `${id} is not a batch that has ended run ${run - 1}. Use \`coppice batch\`.`,
+    );
+  }
+  const manifest = await deps.store.batches.manifest(id, ref);
+  const { max_cost_usd, add_cost_usd, ...rest } = changes;
+  const settings: Settings = { ...last?.settings, refresh_config: undefined, ...given(rest) };
+  const wanted = Math.min(manifest.rows, settings.limit ?? manifest.rows);
+  const known = last?.rows ?? 0;
+  const checker = new RowChecker(deps, manifest.shared, settings);
+  const { profile, permission_mode } = await checker.checkShared();
+  const found = await survey(deps, id, manifest, checker, { known, wanted });
+
+  const usual = toNano(deps.catalog.config.budget.max_cost_usd ?? DEFAULT_CAP_USD);
+  const lanes = Math.min(found.queue.length, settings.concurrency ?? DEFAULT_CONCURRENCY);
+  return {
+    format: BATCH_FORMAT,
+    id,
+    seq: last?.seq ?? 0,
+    run,
+    profile,
+    permission_mode,
+    started_at: last?.started_at ?? new Date().toISOString(),
+    manifest_ref: ref,
+    input_rows: manifest.rows,
+    rows: Math.max(known, wanted),
+    settings,
+    cap_nano: raisedCap(last?.cap_nano ?? usual, found.totals, { max_cost_usd, add_cost_usd }),
+    ...found,
+    lanes: Array.from({ length: lanes }, () => ({ step: 0 })),
+    failures: 0,
+    unfunded: 0,
+    shortfall: 0,
+  };
+}

@@ -1,0 +1,70 @@
+import type { Row, Settings, Shared } from "../../core/batch/request.js";
+import { CoppiceError, listFaults, messageOf } from "../../core/errors.js";
+import type { Terms } from "../../core/events.js";
+import { toNano } from "../../core/money.js";
+import type { Header } from "../../core/result.js";
+import { needsWorkspace, rootTerms, withinCeiling } from "../../core/root-terms.js";
+import { validatorFor } from "../session/output.js";
+import type { Dependencies } from "../session/session.js";
+
+/** Judges rows as a worker would when it starts them, so that a bad one stops the batch beforehand. */
+export class RowChecker {
+  readonly #terms = new Map<string, Terms>();
+  readonly #workspaces = new Set<string | undefined>();
+  readonly #faults: string[] = [];
+
+  constructor(
+    private readonly deps: Dependencies,
+    private readonly shared: Shared,
+    private readonly settings: Settings,
+  ) {}
+
+  /** Throws for a fault that every row would have. */
+  async checkShared(): Promise<Pick<Header, "profile" | "permission_mode">> {
+    const { output_schema, profile = this.deps.catalog.rowProfile } = this.shared;
+    if (output_schema) await validatorFor(output_schema);
+    withinCeiling(toNano(this.settings.max_cost_per_item ?? 0), this.deps.catalog);
+    const mode = this.deps.catalog.config.profiles[profile]?.permission_mode;
+    return { profile, permission_mode: mode ?? "ask" };
+  }
+
+  /** The terms that the row would have as a lone tree, or nothing if it has a fault. */
+  async check(row: Row, where: string): Promise<Terms | undefined> {
+    const { catalog, resolveWorkspace } = this.deps;
+    const workspace = row.workspace ?? this.shared.workspace;
+    let own = row.profile !== undefined;
+    try {
+      const terms = this.#termsOf(row.profile ?? this.shared.profile ?? catalog.rowProfile);
+      own = row.workspace !== undefined;
+      if (needsWorkspace(terms.profile) && !this.#workspaces.has(workspace)) {
+        await resolveWorkspace(workspace);
+        this.#workspaces.add(workspace);
+      }
+      own = true;
+      const caps = [row.max_cost_usd ?? [], this.settings.max_cost_per_item ?? []].flat();
+      if (caps.length === 0) return terms;
+      return { ...terms, cap_nano: withinCeiling(toNano(Math.min(...caps)), catalog) };
+    } catch (error) {
+      // A fault that is not the row's own is not worth repeating for each row.
+      if (!own) throw error;
+      this.#faults.push(`${where}: ${messageOf(error)}`);
+      return undefined;
+    }
+  }
+
+  refuseFaults(): void {
+    if (this.#faults.length === 0) return;
+    throw new CoppiceError(
+      "invalid_request",
+      listFaults("The batch was not started.", this.#faults),
+    );
+  }
+
+  #termsOf(profile: string): Terms {
+    const terms =
+      this.#terms.get(profile) ??
+      rootTerms({ ...this.shared, profile }, this.deps.catalog, Date.now());
+    this.#terms.set(profile, terms);
+    return terms;
+  }
+}

@@ -1,0 +1,69 @@
+import { createWriteStream } from "node:fs";
+import { access, constants, mkdir, readFile, rename, rm, stat, writeFile } from "node:fs/promises";
+import { dirname, join, resolve } from "node:path";
+import { pipeline } from "node:stream/promises";
+import { CoppiceError, messageOf } from "../../../core/errors.js";
+import { prepareHome } from "../../../infra/local/home.js";
+import type { Handle } from "../../handle.js";
+import { toJson } from "../output.js";
+
+function refuse(path: string, why: string): never {
+  throw new CoppiceError("invalid_request", `Cannot write the results to ${path}: ${why}.`);
+}
+
+/** Fails now, and not after the money is spent. `inputs` must not be overwritten. */
+export async function checkOutFile(path: string, inputs: string[] = []): Promise<void> {
+  const [existing, ...read] = await Promise.all(
+    [path, ...inputs].map((each) => stat(each).catch(() => undefined)),
+  );
+  if (/\.(xlsx?|ods|tsv)$/i.test(path)) refuse(path, "name a .jsonl or a .csv file");
+  if (existing && !existing.isFile()) refuse(path, "it is not a file. Name one");
+  if (existing && read.some((input) => input?.ino === existing.ino && input.dev === existing.dev)) {
+    refuse(path, "it is the input. Name another file");
+  }
+  await access(dirname(path), constants.W_OK).catch((error: unknown) =>
+    refuse(path, `its folder must exist and be writable (${messageOf(error)})`),
+  );
+}
+
+async function* linesOf(handle: Handle, path: string): AsyncGenerator<string> {
+  if (!/\.csv$/i.test(path)) {
+    for await (const { result } of handle.rows()) yield `${toJson(result)}\n`;
+    return;
+  }
+  // A sheet's header needs every row's columns.
+  const rows = [];
+  for await (const row of handle.rows()) rows.push(row);
+  yield* (await import("./sheet.js")).sheetLines(rows);
+}
+
+/** Replaces the file only once it is whole. */
+export async function writeOutFile(handle: Handle, path: string): Promise<void> {
+  const draft = `${path}.${process.pid}.partial`;
+  try {
+    await pipeline(linesOf(handle, path), createWriteStream(draft));
+    await rename(draft, path);
+  } catch (error) {
+    await rm(draft, { force: true });
+    if (error instanceof CoppiceError) throw error;
+    refuse(
+      path,
+      `${messageOf(error)}. They are safe in the store: \`coppice wait ${handle.id} --out FILE\``,
+    );
+  }
+}
+
+/** Kept on this machine, not in the store, so nobody else's batch decides where `wait` writes. */
+export async function rememberOutFile(home: string, id: string, path: string): Promise<void> {
+  try {
+    prepareHome(home);
+    await mkdir(join(home, "batches"), { recursive: true });
+    await writeFile(join(home, "batches", id), resolve(path));
+  } catch {
+    // The batch has started, and `wait` will ask for --out.
+  }
+}
+
+export function recallOutFile(home: string, id: string): Promise<string | undefined> {
+  return readFile(join(home, "batches", id), "utf8").catch(() => undefined);
+}

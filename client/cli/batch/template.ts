@@ -1,0 +1,29 @@
+import { CoppiceError } from "../../../core/errors.js";
+import { columnKey } from "./records.js";
+
+const PLACEHOLDER = /\{\{([^{}\n"]+)\}\}/g;
+
+/** A prompt with `{{column}}` in it. */
+export class Template {
+  readonly columns: string[];
+
+  constructor(private readonly text: string) {
+    const names = [...text.matchAll(PLACEHOLDER)].map(([, name = ""]) => columnKey(name));
+    this.columns = [...new Set(names)];
+    if (names.length > 0) return;
+    throw new CoppiceError(
+      "invalid_request",
+      "The template names no column, so every row would get the same prompt. Write one as {{name}}.",
+    );
+  }
+
+  /** One pass, so braces in a cell stay text. Throws if the row lacks a column. */
+  fill(cells: Map<string, unknown>): string {
+    return this.text.replace(PLACEHOLDER, (_, name: string) => {
+      const cell = cells.get(columnKey(name));
+      if (cell === undefined)
+        throw new Error(`it has no "${name.trim()}", which the template uses.`);
+      return typeof cell === "string" ? cell : cell === null ? "" : JSON.stringify(cell);
+    });
+  }
+}

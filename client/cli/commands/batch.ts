@@ -1,0 +1,111 @@
+import { type Command, Option } from "commander";
+import type { ApprovalMode } from "../../../core/config.js";
+import { parseOrRefuse } from "../../../core/errors.js";
+import type { AttendOptions } from "../attend.js";
+import { configOf, withCoppice } from "../connection.js";
+import { count, dollars, seconds, wholeNumber } from "../flags.js";
+import { note } from "../output.js";
+
+interface Options extends AttendOptions {
+  out: string;
+  template?: string;
+  id?: string;
+  profile?: string;
+  model?: string;
+  workspace?: string;
+  outputSchema?: string;
+  concurrency?: number;
+  maxCostUsd?: number;
+  maxCostPerItem?: number;
+  maxFailures?: number;
+  maxTurns?: number;
+  maxWallClockS?: number;
+  limit?: number;
+  approvals?: ApprovalMode;
+}
+
+export function register(program: Command): void {
+  const approvals = new Option(
+    "--approvals <mode>",
+    "for calls that need one (default: the config's)",
+  );
+  program
+    .command("batch")
+    .description("run one tree for each row of a file, all under one cap")
+    .argument("<file>", "JSON Lines or CSV, or - to read it from stdin")
+    .requiredOption(
+      "--out <file>",
+      "where the results go: JSON Lines, or a sheet if it ends in .csv",
+    )
+    .option("--template <file>", "a prompt with {{column}} in it, filled from each row")
+    .option("--id <id>", "the batch's id. Given again, it runs only the rows that did not complete")
+    .option(
+      "--profile <name>",
+      "for rows that name none (default: the config's default, or no tools)",
+    )
+    .option("--model <model>", "the rows' model: an alias, or provider/model")
+    .option(
+      "--workspace <folder>",
+      "for rows that name none, and where theirs are (default: this one)",
+    )
+    .option("--output-schema <file>", "a JSON Schema that each answer must match")
+    .option("--concurrency <count>", "rows at once, up to 500 (default: 8)", count)
+    .option("--max-cost-usd <dollars>", "the cap on the whole batch, over all its runs", dollars)
+    .option("--max-cost-per-item <dollars>", "the cap on each row", dollars)
+    .option("--max-failures <count>", "start no more rows after this many", wholeNumber)
+    .option("--max-turns <count>", "the limit on each row's turns", count)
+    .option("--max-wall-clock-s <seconds>", "the limit on each row's time", seconds)
+    .option("--limit <count>", "try only the first rows, and project the cost of all", count)
+    .addOption(approvals.choices(["refuse", "wait"]))
+    .option("--detach", "print the id, and do not wait")
+    .action((file: string, _: unknown, command: Command) => batch(file, command.optsWithGlobals()));
+}
+
+async function batch(file: string, options: Options): Promise<void> {
+  const [{ BatchOptions }, { readRows }, outFile, { readSchema }, { preflight }, { attend }, home] =
+    await Promise.all([
+      import("../../../core/batch/request.js"),
+      import("../batch/read-rows.js"),
+      import("../batch/out-file.js"),
+      import("../input.js"),
+      import("../preflight.js"),
+      import("../attend.js"),
+      import("../../../infra/local/home.js"),
+    ]);
+  const loaded = await configOf(options);
+  const { id, profile, model, workspace, concurrency, limit, approvals, template, outputSchema } =
+    options;
+  const request = parseOrRefuse(
+    BatchOptions,
+    {
+      ...{ id, profile, model, workspace, concurrency, limit, approvals },
+      output_schema: outputSchema === undefined ? undefined : await readSchema(outputSchema),
+      max_cost_usd: options.maxCostUsd,
+      max_cost_per_item: options.maxCostPerItem,
+      max_failures: options.maxFailures,
+      max_turns: options.maxTurns,
+      max_wall_clock_s: options.maxWallClockS,
+    },
+    "batch",
+  );
+  const rows = await readRows(file, template);
+  await outFile.checkOutFile(options.out, [file, template ?? [], outputSchema ?? []].flat());
+  if (rows.some((row) => row.profile === undefined)) await preflight(loaded, request);
+
+  await withCoppice(
+    options,
+    (coppice) =>
+      attend(coppice, options, "cancel", async () => {
+        // Emptied, so that the wait holds no copy of the input.
+        const handle = await coppice.batch({ ...request, rows: rows.splice(0) });
+        await outFile.rememberOutFile(
+          home.homeFor(loaded.dir, process.env),
+          handle.id,
+          options.out,
+        );
+        if (!options.detach) note(`Batch ${handle.id}`);
+        return handle;
+      }),
+    loaded,
+  );
+}

@@ -1,0 +1,142 @@
+// A batch's money and its place in the queue. Each change to it is one conditional write.
+import type { Failure } from "../errors.js";
+import { type Nano, toNano } from "../money.js";
+import type { Header, Result, RowStatus, Totals } from "../result.js";
+import { addDescendants, addTotals, negated } from "../totals.js";
+import type { BATCH_FORMAT, Settings } from "./request.js";
+import type { RowEnd, Ticket } from "./tickets.js";
+
+/** A lane runs one row after another. */
+export interface Lane {
+  /** How many rows it had run when it last asked for one. A repeat gets the same answer. */
+  step: number;
+  holds?: { ticket: number; slice: Nano };
+  stopped?: true;
+}
+
+export interface Ledger extends Pick<Header, "profile" | "permission_mode" | "started_at"> {
+  format: typeof BATCH_FORMAT;
+  id: string;
+  /** One more for each write. */
+  seq: number;
+  run: number;
+  manifest_ref: string;
+  input_rows: number;
+  /** How many of them any run has taken on. Less only under a `limit`. */
+  rows: number;
+  settings: Settings;
+  cap_nano: Nano;
+  /** Of every row's last recorded end. A running row is counted by its slice. */
+  totals: Totals;
+  /** The rows' descendants. */
+  descendants: Result["descendants"];
+  counts: Record<RowStatus, number>;
+  /** This run's tickets: a blob that lists their pages, and how many have been taken. */
+  queue: { ref: string; length: number; next: number; leastWanted: Nano };
+  lanes: Lane[];
+  /** The most that a row has cost. */
+  dearest: Nano;
+  /** How far beyond its ticket's `least` a slice has still been too small for one call. */
+  shortfall: Nano;
+  /** In this run: rows that ended without completing, and rows that the money did not reach. */
+  failures: number;
+  unfunded: number;
+  last_failure?: Failure;
+  ended?: { at: string; result: Result; not_run: NotRun };
+}
+
+/** Why a batch did not start a row. */
+export type NotRun = "max_cost_usd" | "max_failures" | "cancelled";
+
+export function hasFailedTooOften({ failures, settings }: Ledger): boolean {
+  return failures >= Math.max(1, settings.max_failures ?? Number.POSITIVE_INFINITY);
+}
+
+/** Puts a row's end in the totals, in place of the one before. */
+export function countEnd(
+  ledger: Pick<Ledger, "totals" | "descendants" | "dearest">,
+  end: RowEnd,
+  before?: RowEnd,
+): void {
+  ledger.totals = addTotals(
+    before ? addTotals(ledger.totals, negated(before)) : ledger.totals,
+    end,
+  );
+  const earlier = Object.entries(before?.descendants ?? {}).map(([status, n]) => [status, -n]);
+  ledger.descendants = addDescendants(
+    addDescendants(ledger.descendants, end.descendants),
+    Object.fromEntries(earlier),
+  );
+  ledger.dearest = Math.max(ledger.dearest, toNano(end.total_cost_usd));
+}
+
+function move({ counts }: Ledger, from: RowStatus, to: RowStatus): void {
+  counts[from]--;
+  counts[to]++;
+}
+
+/** Takes the next ticket out of the queue without running it. Its row stays as it was. */
+export function passOver(ledger: Ledger, ticket: Ticket): void {
+  ledger.queue.next++;
+  move(ledger, "pending", ticket.before?.status ?? "not_run");
+}
+
+/** What became of a row's workflow. With neither field, it never began. */
+export interface RowOutcome {
+  end?: RowEnd;
+  failure?: Failure;
+}
+
+/** Returns the lane's slice, and counts what its row spent. */
+export function release(
+  ledger: Ledger,
+  lane: Lane,
+  { before, least, ceiling }: Ticket,
+  { end, failure }: RowOutcome,
+): void {
+  const slice = lane.holds?.slice ?? 0;
+  if (end?.status === "error_max_budget_usd" && end.total_cost_usd === 0 && slice < ceiling) {
+    ledger.shortfall = Math.max(ledger.shortfall, slice - least + 1);
+  }
+  lane.holds = undefined;
+  if (end) countEnd(ledger, end, before);
+  move(ledger, "running", (end ?? before)?.status ?? (failure ? "failed" : "not_run"));
+  if (failure || (end && end.status !== "completed" && end.status !== "cancelled")) {
+    ledger.failures++;
+  }
+  ledger.last_failure = failure ?? ledger.last_failure;
+}
+
+/**
+ * Offers the queue's next ticket to an idle lane. The row gets an equal share of the money left. When
+ * a share is too little to work with, fewer rows run at once; with none running, one gets what there is.
+ */
+export function offer(ledger: Ledger, lane: Lane, ticket: Ticket): "taken" | "passed" | "wait" {
+  const { queue, counts, dearest } = ledger;
+  const open = ledger.lanes.filter(({ stopped }) => !stopped).length;
+  const left = ledger.cap_nano - toNano(ledger.totals.total_cost_usd);
+  const free = ledger.lanes.reduce((rest, { holds }) => rest - (holds?.slice ?? 0), left);
+  const least = Math.min(ticket.ceiling, ticket.least + ledger.shortfall);
+  // Rows of one batch are alike, so the dearest so far says more than any estimate.
+  const wanted = Math.min(
+    ticket.ceiling,
+    Math.max(ticket.wanted, least + 2 * Math.max(dearest, ledger.shortfall)),
+  );
+
+  if (free < wanted && counts.running > 0) {
+    // The money left only shrinks, so a lane that it cannot keep now it never will.
+    if (open * queue.leastWanted > left) lane.stopped = true;
+    return "wait";
+  }
+  const starting = Math.max(1, Math.min(open - counts.running, queue.length - queue.next));
+  const share = Math.floor(Math.min(free / starting, left / (counts.running + starting)));
+  const slice = Math.min(ticket.ceiling, Math.max(0, free), Math.max(wanted, share));
+  if (slice < least) {
+    ledger.unfunded++;
+    passOver(ledger, ticket);
+    return "passed";
+  }
+  lane.holds = { ticket: queue.next++, slice };
+  move(ledger, "pending", "running");
+  return "taken";
+}

@@ -1,0 +1,69 @@
+import { z } from "zod";
+import { Dollars } from "../config.js";
+import { RootId } from "../ids.js";
+import { Prompt, Raise, Request, RootInput } from "../request.js";
+
+export const BATCH_FORMAT = 1;
+export const MAX_ROWS = 1_000_000;
+export const DEFAULT_CONCURRENCY = 8;
+/** Temporal's advice for the children of one workflow. */
+export const MAX_CONCURRENCY = 500;
+
+export const Row = Request.pick({ profile: true, workspace: true, max_cost_usd: true }).extend({
+  /** Default: the row's number, from 1. */
+  id: z.union([z.string().min(1).max(1000), z.number()]).optional(),
+  prompt: Prompt,
+  /** The caller's own data, kept for the results. No model sees it. */
+  columns: z.record(z.string(), z.unknown()).optional(),
+  /** Where the row stands in its file, for errors. */
+  line: z.int().positive().optional(),
+});
+export type Row = z.infer<typeof Row>;
+
+/** What all rows share. A row's own value comes first. It is fixed for the batch's life. */
+export const Shared = Request.pick({
+  profile: true,
+  workspace: true,
+  model: true,
+  output_schema: true,
+});
+export type Shared = z.infer<typeof Shared>;
+
+/** What a run of a batch may set. A later run keeps what it does not set again. */
+export const Settings = Raise.extend({
+  concurrency: z.int().min(1).max(MAX_CONCURRENCY).optional(),
+  max_cost_per_item: Dollars.optional(),
+  /** No more rows start once this many have ended without completing. */
+  max_failures: z.int().nonnegative().optional(),
+  /** Only the first rows. */
+  limit: z.int().positive().optional(),
+});
+export type Settings = z.infer<typeof Settings>;
+
+export const BatchOptions = Settings.omit({ add_cost_usd: true, refresh_config: true }).extend({
+  ...Shared.shape,
+  id: RootId.optional(),
+});
+
+/** The stored input: its rows are in pages, which are blobs under the batch's id. */
+export interface Manifest {
+  format: typeof BATCH_FORMAT;
+  /** Of the rows and of what they share, but not of where the file or the caller was. */
+  digest: string;
+  shared: Shared;
+  rows: number;
+  pages: string[];
+}
+
+/** The batch workflow's input. */
+export const BatchInput = Settings.extend({
+  run: z.int().positive(),
+  /** Only on the first run. */
+  manifest_ref: z.string().optional(),
+  heartbeat_timeout_s: RootInput.shape.heartbeat_timeout_s,
+});
+export type BatchInput = z.infer<typeof BatchInput>;
+
+export function whereIs({ line }: { line?: number }, row: number): string {
+  return line === undefined ? `row ${row}` : `line ${line}`;
+}

@@ -1,0 +1,78 @@
+// A batch reads like a root: it has a header and a result.
+import type { Failure } from "../errors.js";
+import { toUsd } from "../money.js";
+import { Bound, type Header, Status } from "../result.js";
+import { emptyResult } from "../summary.js";
+import { addDescendants, NO_TOTALS } from "../totals.js";
+import { hasFailedTooOften, type Ledger, type NotRun } from "./ledger.js";
+
+export interface Closing {
+  status: Status;
+  failure?: Failure;
+}
+
+function rollUp({ totals, descendants, counts, rows, input_rows }: Ledger) {
+  const ended = Object.fromEntries(Status.options.map((status) => [status, counts[status]]));
+  return {
+    ...totals,
+    descendants: addDescendants(descendants, { ...ended, refused: counts.not_run }),
+    batch: { rows, input_rows, counts },
+  };
+}
+
+export function batchHeader(ledger: Ledger): Header {
+  const { id, profile, permission_mode, started_at, run, seq, ended, counts, rows } = ledger;
+  return {
+    session_id: id,
+    parent_session_id: null,
+    profile,
+    agent_name: "batch",
+    depth: 0,
+    permission_mode,
+    slice_usd: toUsd(ledger.cap_nano),
+    status: ended?.result.status ?? "running",
+    failure_class: ended?.result.failure?.class,
+    step: ended ? undefined : `${rows - counts.pending - counts.running} of ${rows} rows done`,
+    turns: 0,
+    pending_approvals: 0,
+    started_at,
+    ended_at: ended?.at ?? null,
+    ...rollUp(ledger),
+    own: NO_TOTALS,
+    run,
+    seq,
+  };
+}
+
+/** The gravest thing that happened to a row is the status of the batch. */
+function closingOf(ledger: Ledger): Closing {
+  const { counts, rows, unfunded, last_failure: last } = ledger;
+  if (counts.completed === rows) return { status: "completed" };
+  const stopped = hasFailedTooOften(ledger) && counts.not_run > 0;
+  if (counts.failed > 0 || last || stopped) {
+    const message = [
+      `${rows - counts.completed} of ${rows} rows did not complete.`,
+      stopped && "No more were started after max_failures.",
+      last && `The last failure: ${last.message}`,
+    ];
+    const failure = {
+      class: last?.class ?? "no_progress",
+      message: message.filter(Boolean).join(" "),
+    };
+    return { status: "failed", failure };
+  }
+  if (unfunded > 0) return { status: "error_max_budget_usd" };
+  return { status: Bound.options.find((bound) => counts[bound] > 0) ?? "cancelled" };
+}
+
+/** For a ledger with no row running or pending. `imposed` is a cancel, or the loss of its workflow. */
+export function endOf(ledger: Ledger, at: string, imposed?: Closing): NonNullable<Ledger["ended"]> {
+  const own = closingOf(ledger);
+  const { status, failure } = own.status === "completed" ? own : (imposed ?? own);
+  const natural: NotRun = ledger.unfunded > 0 ? "max_cost_usd" : "cancelled";
+  return {
+    at,
+    result: { ...emptyResult(ledger.id, status), ...(failure && { failure }), ...rollUp(ledger) },
+    not_run: imposed ? "cancelled" : hasFailedTooOften(ledger) ? "max_failures" : natural,
+  };
+}

@@ -1,0 +1,48 @@
+import type { Terms } from "../events.js";
+import { firstCall } from "../funding.js";
+import { type Nano, toNano } from "../money.js";
+import type { Header, Totals } from "../result.js";
+import { CALLS_PER_SHARE } from "../slices.js";
+import type { Row } from "./request.js";
+
+/** How a row's tree last ended. */
+export type RowEnd = Totals & Pick<Header, "run" | "status" | "descendants">;
+
+/** A row that waits to run, as far as money goes. */
+export interface Ticket {
+  row: number;
+  /** The page of the input that holds the row, and its place there. */
+  page: string;
+  at: number;
+  /** The most that it may still spend, what it needs to work well, and to make one call at all. */
+  ceiling: Nano;
+  wanted: Nano;
+  least: Nano;
+  before?: RowEnd;
+}
+
+export function rowEnd(ended: RowEnd): RowEnd {
+  const { run, status, descendants, total_cost_usd, unconfirmed_cost_usd } = ended;
+  const { total_input_tokens, total_output_tokens, by_model, by_profile } = ended;
+  const tokens = { total_input_tokens, total_output_tokens, by_model, by_profile };
+  return { run, status, descendants, total_cost_usd, unconfirmed_cost_usd, ...tokens };
+}
+
+/** `terms` are those of a lone tree with the row's profile and the row's own cap. */
+export function needsOf(
+  { prompt }: Row,
+  { profile, plan, cap_nano }: Terms,
+  before: RowEnd | undefined,
+): Pick<Ticket, "ceiling" | "wanted" | "least"> {
+  const spent = toNano(before?.total_cost_usd ?? 0);
+  const ceiling = Math.max(0, cap_nano - spent);
+  const bytes = Buffer.byteLength(prompt + JSON.stringify(profile.output_schema ?? ""));
+  const { worstCall, leastCall } = firstCall(profile, plan, bytes);
+  const calls = profile.tools.length > 0 ? CALLS_PER_SHARE : 1;
+  return {
+    ceiling,
+    // A row that was cut off for money needs more than it had.
+    wanted: Math.min(ceiling, spent + calls * worstCall),
+    least: Math.min(ceiling, leastCall),
+  };
+}

@@ -1,0 +1,80 @@
+import {
+  ApplicationFailure,
+  CancellationScope,
+  ChildWorkflowFailure,
+  continueAsNew,
+  executeChild,
+  sleep,
+  workflowInfo,
+} from "@temporalio/workflow";
+import {
+  type BatchActivities,
+  LANE_WORKFLOW,
+  type LaneCursor,
+  laneId,
+} from "../core/batch/progress.js";
+import type { BatchInput } from "../core/batch/request.js";
+import { SESSION_WORKFLOW } from "../core/progress.js";
+import type { Result } from "../core/result.js";
+import { CHILD_OPTIONS } from "./children.js";
+import { activities, conclude, throwCause } from "./conventions.js";
+import { historyIsLong } from "./history.js";
+
+const FIRST_WAIT_MS = 250;
+const LONGEST_WAIT_MS = 5000;
+
+/**
+ * Many trees under one cap. It starts one lane for each row that may run at once, so its history
+ * does not grow with the rows, and a slow row holds up nothing but its own lane.
+ */
+export async function batch(input: BatchInput): Promise<Result> {
+  const { run, heartbeat_timeout_s } = input ?? {};
+  const { openBatch, closeBatch } = activities<BatchActivities>(heartbeat_timeout_s);
+  const scope = CancellationScope.current();
+  const batch_id = workflowInfo().workflowId;
+
+  const lanes = await CancellationScope.nonCancellable(() => openBatch(input)).catch(throwCause);
+  const all = new CancellationScope();
+  await Promise.all(
+    Array.from({ length: lanes }, (_, lane) => {
+      const cursor: LaneCursor = { batch_id, run, lane, step: 0, heartbeat_timeout_s };
+      const options = { workflowId: laneId(batch_id, lane), args: [cursor], ...CHILD_OPTIONS };
+      // A lane that is lost keeps its slice, which the others could wait on for ever.
+      return all.run(() => executeChild(LANE_WORKFLOW, options)).catch(() => all.cancel());
+    }),
+  );
+  return CancellationScope.nonCancellable(async () => {
+    for (; ; await sleep(1000)) {
+      const result = await closeBatch({ cancelled: scope.consideredCancelled }).catch(throwCause);
+      if (result) return conclude(result, scope.consideredCancelled);
+    }
+  });
+}
+
+/** Runs one row after another. Between two it has no child, so it can always continue as new. */
+export async function batchLane(start: LaneCursor): Promise<void> {
+  const { heartbeat_timeout_s } = start;
+  const { nextRow } = activities<BatchActivities>(heartbeat_timeout_s);
+  const scope = CancellationScope.current();
+  let [cursor, wait] = [start, FIRST_WAIT_MS];
+  while (!scope.consideredCancelled) {
+    if (historyIsLong()) await continueAsNew(cursor);
+    const order = await nextRow(cursor);
+    if (order.do === "stop") return;
+    if (order.do === "run") {
+      const args = [{ ...order.input, heartbeat_timeout_s }];
+      const row = executeChild(SESSION_WORKFLOW, { workflowId: order.id, args, ...CHILD_OPTIONS });
+      const rejection = await row.then(() => undefined, rejectionIn);
+      [cursor, wait] = [{ ...cursor, step: cursor.step + 1, rejection }, FIRST_WAIT_MS];
+    } else {
+      await sleep(wait);
+      wait = Math.min(LONGEST_WAIT_MS, 2 * wait);
+    }
+  }
+}
+
+/** A row that ran carries its result in its failure. One that was refused has only a message. */
+function rejectionIn(error: unknown): string | undefined {
+  const cause = error instanceof ChildWorkflowFailure ? error.cause : undefined;
+  return cause instanceof ApplicationFailure && !cause.details?.length ? cause.message : undefined;
+}

@@ -1,0 +1,35 @@
+// How every workflow here calls its activities and shows its end.
+import {
+  ActivityCancellationType,
+  ActivityFailure,
+  ApplicationFailure,
+  CancelledFailure,
+  proxyActivities,
+} from "@temporalio/workflow";
+import type { WorkflowResult } from "../core/progress.js";
+
+export function activities<Activities>(heartbeatTimeoutS: unknown): Activities {
+  // A bad value must not stop the workflow here. The activity rejects it with a clear message.
+  const seconds =
+    typeof heartbeatTimeoutS === "number" ? Math.min(3600, Math.max(1, heartbeatTimeoutS)) : 30;
+  return proxyActivities({
+    // The session's own deadline bounds each step, and heartbeats find a dead worker.
+    startToCloseTimeout: "400 days",
+    heartbeatTimeout: Math.round(seconds * 1000),
+    cancellationType: ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
+    // Only for lost workers and an absent store. Model calls are retried from the log.
+    retry: { initialInterval: 100, maximumInterval: "10 s" },
+  }) as Activities;
+}
+
+/** Throws what an activity said, so that it is the workflow's own failure. */
+export function throwCause(error: unknown): never {
+  throw error instanceof ActivityFailure && error.cause ? error.cause : error;
+}
+
+/** Makes Temporal show a failed run as Failed and a cancelled one as Canceled. */
+export function conclude(result: WorkflowResult, cancelled: boolean): WorkflowResult {
+  if (result.status === "cancelled" && cancelled) throw new CancelledFailure("Cancelled", [result]);
+  if (!result.failure) return result;
+  throw ApplicationFailure.nonRetryable(result.failure.message, result.failure.class, result);
+}
