@@ -31,7 +31,9 @@ export function nextAttempt(
     if (last.retry_at !== undefined && own.length < max_attempts)
       return { model, at: last.retry_at };
     const tries = own.length > 1 ? ` (${own.length} attempts)` : "";
-    reasons.push(`${model.id}${tries}: ${last.failure?.message}`);
+    const message = last.failure?.message ?? "";
+    const named = message.startsWith(`${model.id} `);
+    reasons.push(`${model.id}${tries}${named ? message.slice(model.id.length) : `: ${message}`}`);
   }
   return {
     failure: { class: failures.at(-1)?.failure?.class ?? "internal", message: reasons.join("\n") },
