@@ -1,6 +1,7 @@
 // What the console's server tells its pages. Both halves ship together, so none of this is public.
 import type { Event } from "../../core/events.js";
-import type { Header } from "../../core/result.js";
+import type { RestartPlan } from "../../core/restart-plan.js";
+import type { Header, RowStatus } from "../../core/result.js";
 
 export interface Problem {
   code: string;
@@ -12,9 +13,15 @@ export interface About {
   workflows_url?: string;
 }
 
-export interface RunsPage {
+export interface Run {
   /** While a tree runs, its totals and `pending_approvals` take in all its sessions. */
-  runs: Header[];
+  header: Header;
+  /** How many descendants, or rows of a batch, are in each status. */
+  inside: Partial<Record<RowStatus | "refused", number>>;
+}
+
+export interface RunsPage {
+  runs: Run[];
   /** The `after` of the next page. */
   next?: string;
 }
@@ -39,4 +46,11 @@ export interface LogPage {
   more: boolean;
   /** The end of the reply that is being generated, for the reservation at `seq`. */
   draft?: { seq: number; text: string };
+}
+
+type Planned = RestartPlan["sessions"][number];
+
+/** A restart's plan, with only the first sessions of each action: a batch may have a million. */
+export interface PlanSummary extends Omit<RestartPlan, "sessions"> {
+  groups: { action: Planned["action"]; count: number; first: Planned[] }[];
 }

@@ -24,7 +24,10 @@ function Page({ address, approvals }: { address: URL; approvals: Live<Approval[]
   const tab = TABS.find((known) => known === (name || "tree"));
   if (!section) return <Runs query={query} />;
   if (section === "approvals") return <Inbox approvals={approvals} query={query} />;
-  if (id && tab) return <Session id={decodeURIComponent(id)} tab={tab} query={query} />;
+  if (id && tab)
+    return (
+      <Session id={decodeURIComponent(id)} tab={tab} query={query} approvals={approvals.data} />
+    );
   return (
     <Empty title="No such page">
       <a href="/">Back to the runs</a>

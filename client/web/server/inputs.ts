@@ -3,7 +3,7 @@ import { z } from "zod";
 import { CoppiceError, parseOrRefuse } from "../../../core/errors.js";
 
 /** The id of a session, or of an artifact or approval request in one. */
-export const Id = z.string().regex(/^[\w:+=.@-]{1,1000}$/, "no id looks like this");
+export const Id = z.string().regex(/^[\w:+=~.@-]{1,1000}$/, "no id looks like this");
 
 export function idIn(c: Context): string {
   return parseOrRefuse(Id, c.req.param("id"), "id");

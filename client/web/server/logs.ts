@@ -1,6 +1,6 @@
 // What the console reads from a session's log.
 import type { Event } from "../../../core/events.js";
-import { answerOf } from "../../../core/result.js";
+import { answerOf, type Result } from "../../../core/result.js";
 import { headOf } from "../../../core/transcript.js";
 import type { Handle } from "../../handle.js";
 import type { Brief, LogPage } from "../protocol.js";
@@ -9,8 +9,15 @@ const BRIEF_BYTES = 400;
 const TEXT_BYTES = 100_000;
 const PAGE_CHARACTERS = 1_000_000;
 
-export async function briefOf(handle: Handle): Promise<Brief> {
-  const { prompt = "", result } = await handle.bookends();
+/** A batch has no log, and nothing to say but why it failed. */
+async function batchFailure(handle: Handle, signal: AbortSignal): Promise<Result | undefined> {
+  const { batch, failure_class } = await handle.header({ signal });
+  return batch && failure_class && handle.result({ signal });
+}
+
+export async function briefOf(handle: Handle, signal: AbortSignal): Promise<Brief> {
+  const { prompt = "", result: logged } = await handle.bookends();
+  const result = prompt ? logged : await batchFailure(handle, signal);
   const outcome = result ? (result.failure?.message ?? answerOf(result)) : "";
   return {
     session_id: handle.id,

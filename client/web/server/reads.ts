@@ -4,13 +4,15 @@ import pLimit from "p-limit";
 import { z } from "zod";
 import { parseOrRefuse } from "../../../core/errors.js";
 import { splitOwnedId } from "../../../core/ids.js";
+import type { RestartPlan } from "../../../core/restart-plan.js";
 import type { Coppice } from "../../coppice.js";
-import type { About } from "../protocol.js";
+import type { About, PlanSummary } from "../protocol.js";
 import { Id, idIn } from "./inputs.js";
 import { artifactName, briefOf, logPage } from "./logs.js";
 import { RunsQuery, runsPage } from "./runs.js";
 import { treeUpdates } from "./tree-feed.js";
 
+const PLAN_SESSIONS = 200;
 const BriefIds = z.array(Id).min(1).max(100);
 const Position = z.coerce.number().int().min(0).max(9_999_999_999).default(0);
 
@@ -19,6 +21,14 @@ function about({ backend: { endpoints } }: Coppice): About {
   if (!/^https?:\/\//i.test(temporalUi)) return {};
   const base = temporalUi.replace(/\/$/, "");
   return { workflows_url: `${base}/namespaces/${encodeURIComponent(namespace)}/workflows` };
+}
+
+function summarise({ sessions, ...money }: RestartPlan): PlanSummary {
+  const groups = (["resume", "reuse", "keep"] as const).map((action) => {
+    const all = sessions.filter((session) => session.action === action);
+    return { action, count: all.length, first: all.slice(0, PLAN_SESSIONS) };
+  });
+  return { ...money, groups: groups.filter(({ count }) => count > 0) };
 }
 
 export function reads(coppice: Coppice): Hono {
@@ -30,7 +40,9 @@ export function reads(coppice: Coppice): Hono {
     .get("/approvals", async (c) => c.json(await coppice.approvals()))
     .get("/briefs", async (c) => {
       const ids = parseOrRefuse(BriefIds, c.req.queries("id"), "list of ids");
-      return c.json(await pLimit(8).map(ids, (id) => briefOf(coppice.handle(id))));
+      return c.json(
+        await pLimit(8).map(ids, (id) => briefOf(coppice.handle(id), c.req.raw.signal)),
+      );
     })
     .get("/sessions/:id/tree", (c) => {
       const handle = coppice.handle(idIn(c));
@@ -48,7 +60,7 @@ export function reads(coppice: Coppice): Hono {
       return c.json(await logPage(coppice.handle(idIn(c)), from, c.req.raw.signal));
     })
     .get("/sessions/:id/restart-plan", async (c) =>
-      c.json(await coppice.handle(idIn(c)).planRestart()),
+      c.json(summarise(await coppice.handle(idIn(c)).planRestart())),
     )
     .get("/artifacts/:id", async (c) => {
       const id = idIn(c);

@@ -2,16 +2,16 @@ import pLimit from "p-limit";
 import { z } from "zod";
 import { Header } from "../../../core/result.js";
 import type { Coppice } from "../../coppice.js";
-import type { RunsPage } from "../protocol.js";
+import type { Run, RunsPage } from "../protocol.js";
 import { Id } from "./inputs.js";
 
 const PAGE_SIZE = 50;
 
 const Time = z.iso.datetime().transform((text) => new Date(text));
 const Cursor = z
-  .templateLiteral([z.iso.datetime(), "~", z.string().max(1000)], "not a page of this list")
+  .templateLiteral([z.iso.datetime(), "/", z.string().max(1000)], "not a page of this list")
   .transform((text) => {
-    const [started_at = "", session_id = ""] = text.split("~");
+    const [started_at = "", session_id = ""] = text.split("/");
     return { started_at, session_id };
   });
 
@@ -24,12 +24,15 @@ export const RunsQuery = z.strictObject({
   after: Cursor.optional(),
 });
 
-/** A root's header hears of a child's spend only when that child ends. */
-async function upToDate(coppice: Coppice, header: Header): Promise<Header> {
-  if (header.status !== "running" || header.batch) return header;
-  const tree = await coppice.handle(header.session_id).tree();
-  const pending_approvals = tree.reduce((sum, session) => sum + session.pending_approvals, 0);
-  return { ...(tree[0] ?? header), pending_approvals };
+/** A root's header hears of a child only when that child ends, so a running tree is read whole. */
+async function runOf(coppice: Coppice, header: Header): Promise<Run> {
+  if (header.batch) return { header, inside: header.batch.counts };
+  if (header.status !== "running") return { header, inside: header.descendants };
+  const [root = header, ...below] = await coppice.handle(header.session_id).tree();
+  const inside: Run["inside"] = {};
+  for (const { status } of below) inside[status] = (inside[status] ?? 0) + 1;
+  const pending_approvals = [root, ...below].reduce((sum, one) => sum + one.pending_approvals, 0);
+  return { header: { ...root, pending_approvals }, inside };
 }
 
 export async function runsPage(
@@ -42,7 +45,7 @@ export async function runsPage(
   }
   const last = found.length > PAGE_SIZE ? found[PAGE_SIZE - 1] : undefined;
   return {
-    runs: await pLimit(8).map(found.slice(0, PAGE_SIZE), (header) => upToDate(coppice, header)),
-    next: last && `${last.started_at}~${last.session_id}`,
+    runs: await pLimit(8).map(found.slice(0, PAGE_SIZE), (header) => runOf(coppice, header)),
+    next: last && `${last.started_at}/${last.session_id}`,
   };
 }

@@ -18,7 +18,7 @@ export function useBriefs(shown: Header[]): (header: Header) => Brief | undefine
   const [round, setRound] = useState(0);
   const wanted = shown
     .filter((header) => known.get(header.session_id)?.version !== versionOf(header))
-    .filter((header) => !header.batch)
+
     .slice(0, AT_ONCE);
   const query = wanted.map(({ session_id }) => `id=${encodeURIComponent(session_id)}`).join("&");
 

@@ -46,6 +46,11 @@ export function useTree(id: string): Live<Tree> {
   });
 }
 
+/** Whether it is that session, one of its descendants, or in a row of that batch. */
+export function isUnder(sessionId: string, topId: string): boolean {
+  return sessionId.startsWith(topId) && ["", ".", "~"].includes(sessionId.charAt(topId.length));
+}
+
 export function statusOf(header: Header): AnyStatus {
   return header.status === "running" && header.pending_approvals > 0 ? "asking" : header.status;
 }

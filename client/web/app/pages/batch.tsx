@@ -15,6 +15,11 @@ interface Props {
 export function BatchRows({ id, batch, query }: Props): VNode {
   const counts: Partial<Record<AnyStatus, number>> = batch.counts;
   const statuses = (Object.keys(STATUS_NAMES) as AnyStatus[]).filter((status) => counts[status]);
+  const filters = (
+    <div class="toolbar">
+      <StatusCounts counts={counts} chosen={query.get("status")} inert={["pending", "not_run"]} />
+    </div>
+  );
   const empty = <Empty title="No row has started">Each appears here as it starts.</Empty>;
   return (
     <>
@@ -27,10 +32,7 @@ export function BatchRows({ id, batch, query }: Props): VNode {
           />
         ))}
       </div>
-      <div class="toolbar">
-        <StatusCounts counts={counts} chosen={query.get("status")} inert={["pending", "not_run"]} />
-      </div>
-      <RunList query={query} batchId={id} empty={empty} />
+      <RunList query={query} batchId={id} filters={filters} empty={empty} />
     </>
   );
 }

@@ -3,6 +3,7 @@ import { useState } from "preact/hooks";
 import type { Approval } from "../../../approvals.js";
 import { post } from "../data/api.js";
 import { type Live, useAction, useNow } from "../data/live.js";
+import { isUnder } from "../data/tree.js";
 import { duration } from "../format.js";
 import { Input, Preview } from "../parts/call-text.js";
 import { Fold } from "../parts/fold.js";
@@ -107,8 +108,7 @@ function Requests({ waiting }: { waiting: Approval[] }): VNode {
 
 export function Inbox(props: { approvals: Live<Approval[]>; query: URLSearchParams }): VNode {
   const under = props.query.get("under");
-  const isWanted = ({ session_id }: Approval): boolean =>
-    !under || `${session_id}.`.startsWith(`${under}.`);
+  const isWanted = ({ session_id }: Approval): boolean => !under || isUnder(session_id, under);
   useTitle("Approvals");
   return (
     <>

@@ -30,10 +30,14 @@ function Trail({ header: { session_id, batch_id }, tab }: { header: Header; tab:
   );
 }
 
+function rowCount({ rows, input_rows }: NonNullable<Header["batch"]>): string {
+  return rows < input_rows ? `first ${whole(rows)} of ${whole(input_rows)}` : whole(rows);
+}
+
 function Facts({ tree: { top, sessions } }: { tree: Tree }): VNode {
   const facts: Record<string, ComponentChildren> = {
     [top.parent_session_id ? "Spend of its slice" : "Spend of the cap"]: <Spend header={top} />,
-    [top.batch ? "Rows" : "Sessions"]: whole(top.batch?.rows ?? sessions.size),
+    [top.batch ? "Rows" : "Sessions"]: top.batch ? rowCount(top.batch) : whole(sessions.size),
     Tokens: `${compact(top.total_input_tokens)} in, ${compact(top.total_output_tokens)} out`,
     Started: moment(top.started_at),
     Elapsed: <Elapsed header={top} />,
@@ -52,25 +56,25 @@ function Facts({ tree: { top, sessions } }: { tree: Tree }): VNode {
   );
 }
 
-/** A batch that completed may still have rows that did not. */
-function canRestart({ status, parent_session_id, batch }: Header): boolean {
-  if (status === "running" || parent_session_id) return false;
-  return batch ? batch.counts.completed < batch.rows : status !== "completed";
+/** A child or a batch's row spends the money of what is above it, so only the top restarts. */
+function canRestart({ status, parent_session_id, batch_id }: Header): boolean {
+  return status !== "running" && status !== "completed" && !parent_session_id && !batch_id;
 }
 
 interface Props {
   tree: Tree;
   tab: Tab;
+  /** How many calls under it wait for approval. */
+  asking: number;
   onCancel(): void;
   onRestart(): void;
 }
 
-export function SessionHeading({ tree, tab, onCancel, onRestart }: Props): VNode {
+export function SessionHeading({ tree, tab, asking, onCancel, onRestart }: Props): VNode {
   const { top } = tree;
   const id = encodeURIComponent(top.session_id);
   const workflows = usePolled<About>("/about").data?.workflows_url;
   const brief = useBriefs([top])(top);
-  const asking = [...tree.sessions.values()].reduce((sum, one) => sum + one.pending_approvals, 0);
   return (
     <header class="heading">
       <Trail header={top} tab={tab} />
@@ -94,13 +98,16 @@ export function SessionHeading({ tree, tab, onCancel, onRestart }: Props): VNode
           </button>
         )}
       </div>
-      <Facts tree={tree} />
-      {asking > 0 && (
-        <p class="banner tone-asking">
-          <strong>{counted(asking, "call")}</strong> {asking === 1 ? "is" : "are"} waiting for
-          approval. <a href={`/approvals?under=${id}`}>Review</a>
-        </p>
-      )}
+      {/* Beside the facts, so that the tree does not jump as requests come and go. */}
+      <div class="line">
+        <Facts tree={tree} />
+        {asking > 0 && (
+          <p class="banner tone-asking">
+            <strong>{counted(asking, "call")}</strong> {asking === 1 ? "waits" : "wait"} for
+            approval. <a href={`/approvals?under=${id}`}>Review</a>
+          </p>
+        )}
+      </div>
       {top.failure_class && (
         <p class="banner tone-failed">
           <strong>{top.failure_class}</strong> {brief?.outcome}

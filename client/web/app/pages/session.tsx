@@ -1,7 +1,8 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { Header } from "../../../../core/result.js";
-import { type Tree, useTree } from "../data/tree.js";
+import type { Approval } from "../../../approvals.js";
+import { isUnder, type Tree, useTree } from "../data/tree.js";
 import { CancelDialog } from "../parts/cancel-dialog.js";
 import { RestartDialog } from "../parts/restart-dialog.js";
 import { Loaded } from "../parts/states.js";
@@ -22,6 +23,7 @@ interface Props {
   id: string;
   tab: Tab;
   query: URLSearchParams;
+  approvals?: Approval[];
 }
 
 function View(props: Props & { tree: Tree; onCancel(target: Header): void }): VNode {
@@ -39,7 +41,7 @@ function View(props: Props & { tree: Tree; onCancel(target: Header): void }): VN
 
 /** Any session with what is under it, or a batch. */
 export function Session(props: Props): VNode {
-  const { id, tab } = props;
+  const { id, tab, approvals = [] } = props;
   const live = useTree(id);
   const [cancelling, setCancelling] = useState<Header>();
   const [restarting, setRestarting] = useState(false);
@@ -51,6 +53,7 @@ export function Session(props: Props): VNode {
           <SessionHeading
             tree={tree}
             tab={tab}
+            asking={approvals.filter(({ session_id }) => isUnder(session_id, id)).length}
             onCancel={() => setCancelling(tree.top)}
             onRestart={() => setRestarting(true)}
           />

@@ -1,5 +1,8 @@
 // One turn of a transcript: what the model said, and each call with its decision and result.
 import type { VNode } from "preact";
+import type { Header } from "../../../../core/result.js";
+import type { Brief } from "../../protocol.js";
+import { useBriefs } from "../data/briefs.js";
 import type { Call, Spawn, Turn } from "../data/transcript.js";
 import { statusOf, type Tree } from "../data/tree.js";
 import { compact, positionOf, revealed, usd } from "../format.js";
@@ -28,19 +31,14 @@ export function TurnCost({ turn: { reserved, outcome } }: { turn: Turn }): VNode
   );
 }
 
-function Child({
-  spawn: { requested, refusal, result },
-  tree,
-}: {
-  spawn: Spawn;
-  tree: Tree;
-}): VNode {
+function Child({ spawn, tree, brief }: { spawn: Spawn; tree: Tree; brief?: Brief }): VNode {
+  const { requested, refusal, result } = spawn;
   const { child_id, spec } = requested;
   const header = tree.sessions.get(child_id);
   const status = result?.status ?? (refusal ? "refused" : header ? statusOf(header) : "queued");
   const cost = (result ?? header)?.total_cost_usd;
   const answer = result?.final_message?.content.map(({ text }) => text).join("");
-  const outcome = refusal ?? result?.failure?.message ?? answer;
+  const outcome = refusal ?? result?.failure?.message ?? answer ?? brief?.outcome;
   return (
     <div class="child">
       <p class="line">
@@ -56,6 +54,30 @@ function Child({
       </p>
       {outcome && <p class="prose answer">{outcome}</p>}
     </div>
+  );
+}
+
+function Children({ spawns, tree }: { spawns: Spawn[]; tree: Tree }): VNode {
+  // A parent's log hears of its children's ends only when it next runs.
+  const unheard = ({ requested, result }: Spawn): Header | undefined => {
+    const header = tree.sessions.get(requested.child_id);
+    return !result && header?.status !== "running" ? header : undefined;
+  };
+  const briefOf = useBriefs(spawns.flatMap((spawn) => unheard(spawn) ?? []));
+  return (
+    <>
+      {spawns.map((spawn) => {
+        const header = unheard(spawn);
+        return (
+          <Child
+            key={spawn.requested.child_id}
+            spawn={spawn}
+            tree={tree}
+            brief={header && briefOf(header)}
+          />
+        );
+      })}
+    </>
   );
 }
 
@@ -102,9 +124,7 @@ function ToolCall({ call, tree }: { call: Call; tree: Tree }): VNode {
           </>
         )}
       </Fold>
-      {spawns.slice(0, SPAWNS_SHOWN).map((spawn) => (
-        <Child key={spawn.requested.child_id} spawn={spawn} tree={tree} />
-      ))}
+      <Children spawns={spawns.slice(0, SPAWNS_SHOWN)} tree={tree} />
       {spawns.length > SPAWNS_SHOWN && (
         <a class="child" href={sessionPath(tree.top.session_id)}>
           {spawns.length - SPAWNS_SHOWN} more, in the tree

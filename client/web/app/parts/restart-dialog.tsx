@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import type { Raise } from "../../../../core/request.js";
-import type { RestartPlan } from "../../../../core/restart-plan.js";
+import type { PlanSummary } from "../../protocol.js";
 import { post } from "../data/api.js";
 import { useAction, usePolled } from "../data/live.js";
 import { cap, usd, whole } from "../format.js";
@@ -9,12 +9,11 @@ import { Dialog } from "./dialog.js";
 import { Alert, Loaded } from "./states.js";
 import { Status } from "./status.js";
 
-const LISTED = 200;
-const ACTIONS = [
-  ["resume", "Resumed", "go on from their logs"],
-  ["reuse", "Reused", "finished, and cost nothing more"],
-  ["keep", "Left as they are", "their parents have moved on"],
-] as const;
+const ACTIONS = {
+  resume: { name: "Resumed", meaning: "each goes on from its log" },
+  reuse: { name: "Reused", meaning: "finished, and not paid for again" },
+  keep: { name: "Left alone", meaning: "an agent above has moved on" },
+};
 const LIMITS = [
   { name: "add_cost_usd", label: "Add to the cap, $", step: "any", min: 0 },
   { name: "max_turns", label: "Turn limit", step: 1, min: 1 },
@@ -29,34 +28,31 @@ function raiseIn(form: FormData): Raise {
   return raise;
 }
 
-function Plan({ plan }: { plan: RestartPlan }): VNode {
-  const groups = ACTIONS.map(([action, name, meaning]) => ({
-    name,
-    meaning,
-    sessions: plan.sessions.filter((session) => session.action === action),
-  })).filter(({ sessions }) => sessions.length > 0);
+function Plan({ plan }: { plan: PlanSummary }): VNode {
   return (
     <>
       <p>
         {usd(plan.spent_usd)} of its {cap(plan.cap_usd)} cap is spent, and still counts.
       </p>
       <div class="plan">
-        {groups.map(({ name, meaning, sessions }) => (
-          <section key={name} aria-label={name}>
+        {plan.groups.map(({ action, count, first }) => (
+          <section key={action} aria-label={ACTIONS[action].name}>
             <h3>
-              {name} <span class="count">{whole(sessions.length)}</span>
-              <span class="faint">{meaning}</span>
+              {ACTIONS[action].name} <span class="count">{whole(count)}</span>
+              <span class="faint">{ACTIONS[action].meaning}</span>
             </h3>
             <ul>
-              {sessions.slice(0, LISTED).map(({ session_id, agent_name, status }) => (
+              {first.map(({ session_id, agent_name, status }) => (
                 <li key={session_id}>
                   <span class="clip">{agent_name}</span>
-                  <span class="id clip">{session_id.replace(`${plan.session_id}.`, "")}</span>
+                  <span class="id clip">
+                    {session_id.slice(plan.session_id.length + 1) || session_id}
+                  </span>
                   <Status status={status} />
                 </li>
               ))}
-              {sessions.length > LISTED && (
-                <li class="faint">and {whole(sessions.length - LISTED)} more</li>
+              {count > first.length && (
+                <li class="faint">and {whole(count - first.length)} more</li>
               )}
             </ul>
           </section>
@@ -67,7 +63,7 @@ function Plan({ plan }: { plan: RestartPlan }): VNode {
 }
 
 export function RestartDialog({ id, onClose }: { id: string; onClose(): void }): VNode {
-  const live = usePolled<RestartPlan>(`${sessionPath(id)}/restart-plan`);
+  const live = usePolled<PlanSummary>(`${sessionPath(id)}/restart-plan`);
   const { busy, problem, run } = useAction();
   const submit = (event: SubmitEvent): void => {
     event.preventDefault();

@@ -8,11 +8,7 @@ const STATUSES = [
   ...(["running", "completed", "failed", "cancelled"] as const),
   ...(["error_max_budget_usd", "error_max_turns", "error_max_wall_clock"] as const),
 ].map((status) => [status, STATUS_NAMES[status]]);
-const STATUS_CHOICES = [
-  ["", "Any status"],
-  ...STATUSES,
-  ["incomplete", "Anything unfinished inside"],
-];
+const STATUS_CHOICES = [["", "Any status"], ...STATUSES, ["incomplete", "Incomplete anywhere"]];
 const TIME_CHOICES = [
   ["", "Any time"],
   ["1", "Last hour"],
@@ -37,8 +33,7 @@ export function filterOf(query: URLSearchParams, batchId?: string): string {
   return String(new URLSearchParams(given));
 }
 
-/** Without `profiles`, there is no filter by profile. */
-export function RunFilters(props: { query: URLSearchParams; profiles?: string[] }): VNode {
+export function RunFilters(props: { query: URLSearchParams; profiles: string[] }): VNode {
   const { query, profiles } = props;
   /** A field's props. A change goes back to the first page, and clears what it replaces. */
   const bound = (name: string, ...replaced: string[]) => ({
@@ -65,24 +60,21 @@ export function RunFilters(props: { query: URLSearchParams; profiles?: string[] 
   return (
     <div class="toolbar">
       {select("Status", STATUS_CHOICES, "status")}
-      {profiles && (
-        <>
-          <input
-            type="search"
-            list="profiles"
-            aria-label="Profile"
-            placeholder="Any profile"
-            data-key="/"
-            {...typed("profile")}
-            {...bound("profile")}
-          />
-          <datalist id="profiles">
-            {[...new Set(profiles)].map((profile) => (
-              <option key={profile} value={profile} />
-            ))}
-          </datalist>
-        </>
-      )}
+
+      <input
+        type="search"
+        list="profiles"
+        aria-label="Profile"
+        placeholder="Any profile"
+        data-key="/"
+        {...typed("profile")}
+        {...bound("profile")}
+      />
+      <datalist id="profiles">
+        {[...new Set(profiles)].map((profile) => (
+          <option key={profile} value={profile} />
+        ))}
+      </datalist>
       {select("Time", TIME_CHOICES, "hours", "from", "to")}
       {["from", "to"].map((name) => (
         <label key={name}>

@@ -1,8 +1,8 @@
 // Roots, or a batch's rows: the filters, one page of them and the way to the next.
 import type { VNode } from "preact";
 import { useMemo } from "preact/hooks";
-import type { Header } from "../../../../core/result.js";
-import type { RunsPage } from "../../protocol.js";
+
+import type { Run, RunsPage } from "../../protocol.js";
 import { useBriefs } from "../data/briefs.js";
 import { usePolled } from "../data/live.js";
 import { statusOf } from "../data/tree.js";
@@ -16,15 +16,14 @@ import { Status, toneOf } from "./status.js";
 const POLL_MS = 2000;
 
 /** A root that completed over a damaged tree must not look whole. */
-function Inside({ header: { batch, descendants, status } }: { header: Header }): VNode {
-  const counts = Object.entries(batch?.counts ?? descendants) as [AnyStatus, number][];
+function Inside({ header: { batch }, inside }: Run): VNode {
+  const counts = Object.entries(inside) as [AnyStatus, number][];
   const damage = counts.filter(([kind, n]) => n > 0 && !/completed|running|pending/.test(kind));
-  const ended = counts.reduce((sum, [kind, n]) => (kind === "refused" ? sum : sum + n), 0);
-  const size = batch ? counted(batch.rows, "row") : counted(ended + 1, "session");
+  const begun = counts.reduce((sum, [kind, n]) => (kind === "refused" ? sum : sum + n), 0);
+  const size = batch ? counted(batch.rows, "row") : counted(begun + 1, "session");
   return (
     <>
-      {/* A running root has not yet heard how many there are. */}
-      <div>{batch || status !== "running" ? size : "–"}</div>
+      <div>{size}</div>
       <div class="damage clip">
         {damage.map(([kind, n]) => (
           <span key={kind} class={toneOf(kind)}>
@@ -36,19 +35,19 @@ function Inside({ header: { batch, descendants, status } }: { header: Header }):
   );
 }
 
-function RunTable({ runs }: { runs: Header[] }): VNode {
-  const briefOf = useBriefs(runs);
+function RunTable({ runs }: { runs: Run[] }): VNode {
+  const briefOf = useBriefs(runs.map(({ header }) => header).filter(({ batch }) => !batch));
   return (
     <table class="runs">
       <thead>
         <tr>
-          {["Status", "Run", "Profile", "Size", "Started", "Took", "Spend"].map((name) => (
+          {["Status", "Run", "Profile", "Size", "Started", "Elapsed", "Spend"].map((name) => (
             <th key={name}>{name}</th>
           ))}
         </tr>
       </thead>
       <tbody>
-        {runs.map((run) => (
+        {runs.map(({ header: run, inside }) => (
           <tr key={run.session_id}>
             <td>
               <Status status={statusOf(run)} />
@@ -62,7 +61,7 @@ function RunTable({ runs }: { runs: Header[] }): VNode {
             </td>
             <td class="clip">{run.profile}</td>
             <td>
-              <Inside header={run} />
+              <Inside header={run} inside={inside} />
             </td>
             <td class="muted">{moment(run.started_at)}</td>
             <td class="muted">
@@ -81,15 +80,17 @@ function RunTable({ runs }: { runs: Header[] }): VNode {
 interface Props {
   query: URLSearchParams;
   batchId?: string;
+  /** In place of the usual ones. */
+  filters?: VNode;
   /** Shown when there is nothing, and no filter to blame. */
   empty: VNode;
 }
 
-export function RunList({ query, batchId, empty }: Props): VNode {
+export function RunList({ query, batchId, filters, empty }: Props): VNode {
   const filter = useMemo(() => filterOf(query, batchId), [String(query), batchId]);
   const live = usePolled<RunsPage>(`/runs?${filter}`, POLL_MS);
   const narrowed = FILTERS.some((name) => query.has(name));
-  const profiles = batchId ? undefined : (live.data?.runs.map(({ profile }) => profile) ?? []);
+  const profiles = live.data?.runs.map(({ header }) => header.profile) ?? [];
   const noMatch = (
     <Empty title="Nothing matches">
       <a href={location.pathname}>Clear the filters</a>
@@ -97,7 +98,7 @@ export function RunList({ query, batchId, empty }: Props): VNode {
   );
   return (
     <>
-      <RunFilters query={query} profiles={profiles} />
+      {filters ?? <RunFilters query={query} profiles={profiles} />}
       <div class="scroll" key={filter}>
         <Loaded live={live}>
           {({ runs, next }) => (
