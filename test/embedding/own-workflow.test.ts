@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { bundleWorkflowCode, NativeConnection, Runtime, Worker } from "@temporalio/worker";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { embed } from "../../worker/index.js";
@@ -16,7 +17,7 @@ const script = agents({
   long: LONG,
   stuck: ({ prompt }) => calls(worker(`held ${prompt}`)),
   held: () => ({ text: "half", hold: gate() }),
-  finishing: [{ ...calls(worker("quick")), hold: finishing }, "done"],
+  finishing: [{ ...calls(tool("nothing")), hold: finishing }, "done"],
 });
 
 let [p, host, workflowBundle, connection] = [];
@@ -157,6 +158,8 @@ test("the host's own shutdown lets a call finish, and begins no other", async ()
   const workflow = await start("ask", [{ id, prompt: "finishing" }], { taskQueue });
   await until(() => callsBy(p.server, "finishing")[0]?.reply);
   const stopped = first.stop();
+  // Timers fire in order, so the one that watches the worker has fired by the end of this one.
+  await sleep(100);
   finishing.open();
   await stopped;
   expect(callsBy(p.server, "finishing")).toHaveLength(1);
