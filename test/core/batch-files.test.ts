@@ -36,6 +36,7 @@ describe("a file as people save it gives the same rows", () => {
       "a title, a sep line and empty rows": `sep=,\nOur "prompt" list,,\n,,\n\n${CSV},,\n\n`,
       "headers in another case": CSV.replace("id,prompt,max_cost_usd", " ID ,Prompt,Max Cost USD"),
       "empty columns at the end": CSV.replace("usd\n", "usd,,\n").replace("0.25", "0.25,,"),
+      "an exponent": CSV.replace("0.25", "2.5E-01"),
       "the header again": CSV.replace("\nb,", "\nid,prompt,max_cost_usd\nb,"),
     }),
   )("CSV: %s", async ([, text]) => expect(await read("rows.csv", text)).toEqual(ROWS));

@@ -32,7 +32,7 @@ function simulate({ cap, concurrency, tickets, random }) {
     seen.mostAtRisk = Math.max(seen.mostAtRisk, atRisk);
     if (ledger.counts.pending > 0) seen.fewestAtOnce = Math.min(seen.fewestAtOnce, busy.length);
 
-    const lane = busy[Math.floor(random() * busy.length)];
+    const lane = random.pick(busy);
     const ticket = tickets[lane.holds.ticket];
     if (lane.holds.slice > ticket.ceiling) throw new Error("A slice passed its row's own cap");
     const cost = Math.min(ticket.cost, lane.holds.slice);
