@@ -2,13 +2,13 @@ import { randomBytes } from "node:crypto";
 import { resolve } from "node:path";
 import { WorkflowExecutionAlreadyStartedError } from "@temporalio/client";
 import pLimit from "p-limit";
-import { z } from "zod";
+import type { z } from "zod";
 import { BatchOptions, type Row } from "../core/batch/request.js";
 import { CoppiceError, parseOrRefuse } from "../core/errors.js";
 import { RootId, splitOwnedId } from "../core/ids.js";
 import { Request, type RunRequest } from "../core/request.js";
 import { type Header, isWhole, type Result } from "../core/result.js";
-import type { JsonSchema } from "../core/tool.js";
+import { splitSchema } from "../core/typed-output.js";
 import { type Approval, listApprovals } from "./approvals.js";
 import type { Backend } from "./backend.js";
 import { startBatch } from "./batch/start.js";
@@ -42,12 +42,8 @@ export function newId(): string {
   return `${time}${randomBytes(3).toString("hex")}`;
 }
 
-export function jsonSchemaOf(schema: RunRequest["output_schema"]): JsonSchema | undefined {
-  return schema instanceof z.ZodType ? z.toJSONSchema(schema, { io: "input" }) : schema;
-}
-
-function zodOf<Output>(schema: RunRequest<Output>["output_schema"]): z.ZodType<Output> | undefined {
-  return schema instanceof z.ZodType ? (schema as z.ZodType<Output>) : undefined;
+function refusal(message: string): Error {
+  return new CoppiceError("invalid_request", message);
 }
 
 function passes(header: Header, { status, profile, after }: ListFilter): boolean {
@@ -76,12 +72,9 @@ export class Coppice {
   async start<Output = unknown>(request: RunRequest<Output>): Promise<Handle<Output>> {
     const { id: given, output_schema, ...rest } = request;
     const id = given === undefined ? newId() : parseOrRefuse(RootId, given, "id");
-    const input = parseOrRefuse(
-      Request,
-      { ...rest, output_schema: jsonSchemaOf(output_schema) },
-      "request",
-    );
-    const handle = new Handle(this.backend, id, 1, zodOf(output_schema));
+    const { json, zod } = splitSchema(output_schema, refusal);
+    const input = parseOrRefuse(Request, { ...rest, output_schema: json }, "request");
+    const handle = new Handle(this.backend, id, 1, zod);
     if (given !== undefined && (await this.backend.store.headers.get(id))) return handle;
     await this.backend
       .startSession(id, { ...input, workspace: resolve(input.workspace ?? ".") })
@@ -97,7 +90,8 @@ export class Coppice {
    */
   async batch<Output = unknown>(request: BatchRequest<Output>): Promise<Handle<Output>> {
     const { rows, output_schema: schema, ...rest } = request;
-    const options = { ...rest, output_schema: jsonSchemaOf(schema) };
+    const { json, zod } = splitSchema(schema, refusal);
+    const options = { ...rest, output_schema: json };
     const {
       id = newId(),
       profile,
@@ -108,7 +102,7 @@ export class Coppice {
     } = parseOrRefuse(BatchOptions, options, "batch");
     const shared = { profile, workspace, model, output_schema };
     const run = await startBatch(this.backend, id, checkRows(rows), shared, settings);
-    return new Handle(this.backend, id, run, zodOf(schema));
+    return new Handle(this.backend, id, run, zod);
   }
 
   /** Any session or batch, by its id. */

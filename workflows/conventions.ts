@@ -5,6 +5,7 @@ import {
   ApplicationFailure,
   CancelledFailure,
   proxyActivities,
+  workflowInfo,
 } from "@temporalio/workflow";
 import type { WorkflowResult } from "../core/progress.js";
 
@@ -20,6 +21,13 @@ export function activities<Activities>(heartbeatTimeoutS: unknown): Activities {
     // Only for lost workers and an absent store. Model calls are retried from the log.
     retry: { initialInterval: 100, maximumInterval: "10 s" },
   }) as Activities;
+}
+
+/** Only continue-as-new passes a second argument. A caller's would wedge the workflow. */
+export function refuseSecondInput(carried: unknown): void {
+  if (carried === undefined || workflowInfo().continuedFromExecutionRunId) return;
+  const message = 'Give one input, such as {"profile": "default", "prompt": "..."}.';
+  throw ApplicationFailure.nonRetryable(message, "invalid_request");
 }
 
 /** Throws what an activity said, so that it is the workflow's own failure. */

@@ -15,7 +15,7 @@ import {
 } from "../core/progress.js";
 import type { SessionInput } from "../core/request.js";
 import { Children } from "./children.js";
-import { activities, conclude, throwCause } from "./conventions.js";
+import { activities, conclude, refuseSecondInput, throwCause } from "./conventions.js";
 import { historyIsCritical, historyIsLong } from "./history.js";
 
 const decide = defineSignal<[ApprovalAnswer]>(DECIDE_SIGNAL);
@@ -26,6 +26,7 @@ const decide = defineSignal<[ApprovalAnswer]>(DECIDE_SIGNAL);
  * `carried` is only for continue-as-new.
  */
 export async function session(input: SessionInput, carried?: Cursor): Promise<WorkflowResult> {
+  refuseSecondInput(carried);
   const { run = 1, heartbeat_timeout_s } = (input ?? {}) as {
     run?: number;
     heartbeat_timeout_s?: number;

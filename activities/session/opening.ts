@@ -104,7 +104,7 @@ export async function openRun(
   state: SessionState | undefined,
 ): Promise<Draft[]> {
   const input = opening?.input;
-  if (typeof input !== "object" || input === null) {
+  if (typeof input !== "object" || input === null || Array.isArray(input)) {
     throw new CoppiceError(
       "invalid_request",
       'The input must be an object, such as {"profile": "default", "prompt": "..."}.',
@@ -117,7 +117,7 @@ export async function openRun(
   if ("batch_id" in input && isLaneOf(input.batch_id, opening?.parent?.workflowId)) {
     return [await openRow(deps, id, input, state)];
   }
-  parseOrRefuse(RootId, id, "workflow id");
+  parseOrRefuse(RootId, id, `workflow id ${JSON.stringify(id)}`);
   return [
     "run" in input ? await resumeRoot(deps, id, input, state) : await startRoot(deps, id, input),
   ];
