@@ -1,6 +1,19 @@
-import { expect, test } from "vitest";
+import { DynamoDB } from "@aws-sdk/client-dynamodb";
+import { expect, onTestFinished, test } from "vitest";
 import { NO_DESCENDANTS } from "../../core/totals.js";
-import { button, isAt, link, lists, open, row, shows, WAIT, withConsole } from "./browser.js";
+import {
+  button,
+  isAt,
+  link,
+  lists,
+  look,
+  newPage,
+  open,
+  row,
+  shows,
+  WAIT,
+  withConsole,
+} from "./browser.js";
 import { headerFor, seed } from "./seed.js";
 
 const hoursAgo = (hours) => new Date(Date.now() - hours * 3_600_000).toISOString();
@@ -67,6 +80,7 @@ test("the keyboard alone reaches a session, folds and filters its tree, and come
   await lists(positions, ["", "1", "2"]);
   await press("j", "c");
   await shows(page.getByRole("dialog"), "r.2");
+  await look(page, "cancel");
   await press("Escape");
   await page.getByRole("dialog").waitFor({ state: "detached" });
   await press("k", "ArrowRight", "ArrowRight", "Enter");
@@ -81,11 +95,13 @@ test("the keyboard alone reaches a session, folds and filters its tree, and come
   await shows(page.locator("main"), "By subtree");
   await press("?");
   await shows(page.getByRole("dialog"), "Up to the parent");
+  await look(page, "keys");
+  await page.emulateMedia({ colorScheme: "dark" });
   await press("Escape", "t", "a");
   await isAt(page, "/approvals");
   await page.reload();
   expect(await page.evaluate(() => getComputedStyle(document.documentElement).colorScheme)).toBe(
-    "dark",
+    "light",
   );
 });
 
@@ -110,6 +126,7 @@ test("of 1,000 sessions, only those in view are drawn and only those that change
   await expect.poll(() => asked, WAIT).toContain("big.27.36");
   expect(new Set(asked).size).toBeLessThan(60);
   expect(await row(page, "big.1.2").count()).toBe(0);
+  await look(page, "large-tree");
 
   const feed = await fetch(`${p.origin}/api/sessions/big/tree`, {
     headers: { authorization: `Bearer ${p.token}` },
@@ -134,8 +151,42 @@ test("of 1,000 sessions, only those in view are drawn and only those that change
   ]) {
     await link(page, view).click();
     await page.locator(part).first().waitFor();
+    await look(page, `large-${view}`);
     await isSmall();
   }
+});
+
+test("a long log arrives in pages with its long texts cut, and a lost table is named", async () => {
+  const p = await unserved();
+  await seed(p, [headerFor("long")]);
+  for (const n of upTo(12)) {
+    const text = `Part ${n}\n${"é".repeat(60_000)} the end`;
+    const notes = [0, 1].map((k) => ({
+      type: "note",
+      kind: "child_answer",
+      child_id: `long.${n}`,
+      text,
+      seq: 2 * (n - 1) + k,
+      at: hoursAgo(0),
+    }));
+    await p.store.logs.append("long", notes, "test");
+  }
+  const page = await newPage();
+  const asked = [];
+  page.on("request", (sent) => asked.push(...new URL(sent.url()).searchParams.getAll("from")));
+  await page.goto(`${p.origin}/sessions/long/transcript#token=${p.token}`);
+  await lists(
+    page.locator("summary"),
+    upTo(12).flatMap((n) => Array(2).fill(`The answer of long.${n}`)),
+  );
+  expect(asked).toEqual(["0", "20"]);
+  await page.locator("summary").last().click();
+  await shows(page.locator("pre"), /^Part 12\né+\s+\[Cut at 100 KB/);
+
+  const dynamodb = new DynamoDB(p.coppice.backend.endpoints.dynamodb);
+  onTestFinished(() => dynamodb.destroy());
+  await dynamodb.deleteTable({ TableName: p.env.COPPICE_TABLE });
+  await shows(page.getByRole("alert"), `Cannot use the table ${p.env.COPPICE_TABLE}`);
 });
 
 test("an empty list, a wrong address, a run with no worker and a stopped console each say what to do", async () => {
@@ -143,6 +194,7 @@ test("an empty list, a wrong address, a run with no worker and a stopped console
   const page = await open(p);
   const main = page.locator("main");
   await shows(main, "No runs yet", "coppice run");
+  await look(page, "empty");
   const { id } = await p.start("unserved");
   for (const [path, words] of [
     ["/sessions/nobody", 'There is no session "nobody"'],
@@ -158,5 +210,6 @@ test("an empty list, a wrong address, a run with no worker and a stopped console
 
   await p.closeConsole();
   await shows(page.getByRole("alert"), "may be out of date", "coppice ui");
+  await look(page, "offline");
   await shows(row(page, id), "Completed");
 });

@@ -5,7 +5,7 @@ import { text } from "node:stream/consumers";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { agents, echo, team, tool } from "../support/agents.js";
 import { calls, until } from "../support/harness.js";
-import { button, link, newPage, open, shows, withConsole } from "./browser.js";
+import { button, link, look, newPage, open, shows, withConsole } from "./browser.js";
 
 const MARKUP = `<img src=/planted onerror="window.ran=1"><script>window.ran=1</script><a href="/planted">x</a> [y](/planted)`;
 const REVERSED = "safe\u202etxt.sh";
@@ -153,6 +153,7 @@ test("the token leaves the address bar, serves new tabs, and is in no address, r
   page.on("request", (one) => sent.push(one));
   await page.goto(p.origin);
   await shows(page.getByRole("alert"), "needs the console’s token");
+  await look(page, "no-token");
 
   await page.goto(`${p.origin}/#token=${p.token}`);
   await shows(page.locator("tbody"), id);

@@ -9,6 +9,11 @@ const BRIEF_BYTES = 400;
 const TEXT_BYTES = 100_000;
 const PAGE_CHARACTERS = 1_000_000;
 
+function gistOf(text: string): string {
+  const head = headOf(text.trim(), BRIEF_BYTES);
+  return head === text.trim() ? head : `${head}…`;
+}
+
 /** A batch has no log, and nothing to say but why it failed. */
 async function batchFailure(handle: Handle, signal: AbortSignal): Promise<Result | undefined> {
   const { batch, failure_class } = await handle.header({ signal });
@@ -21,8 +26,8 @@ export async function briefOf(handle: Handle, signal: AbortSignal): Promise<Brie
   const outcome = result ? (result.failure?.message ?? answerOf(result)) : "";
   return {
     session_id: handle.id,
-    task: headOf(prompt.trim(), BRIEF_BYTES),
-    outcome: headOf(outcome.trim(), BRIEF_BYTES),
+    task: gistOf(prompt),
+    outcome: gistOf(outcome),
     artifact_ids: result?.artifact_ids ?? [],
   };
 }

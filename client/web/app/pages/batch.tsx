@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import type { Header } from "../../../../core/result.js";
-import { type AnyStatus, percent, STATUS_NAMES } from "../format.js";
+import { type AnyStatus, percent } from "../format.js";
 import { RunList } from "../parts/run-list.js";
 import { Empty } from "../parts/states.js";
 import { toneOf } from "../parts/status.js";
@@ -14,7 +14,8 @@ interface Props {
 
 export function BatchRows({ id, batch, query }: Props): VNode {
   const counts: Partial<Record<AnyStatus, number>> = batch.counts;
-  const statuses = (Object.keys(STATUS_NAMES) as AnyStatus[]).filter((status) => counts[status]);
+  // The ledger's own order: what has ended, then what runs, then what is left.
+  const statuses = (Object.keys(counts) as AnyStatus[]).filter((status) => counts[status]);
   const filters = (
     <div class="toolbar">
       <StatusCounts counts={counts} chosen={query.get("status")} inert={["pending", "not_run"]} />

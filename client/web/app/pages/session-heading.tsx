@@ -30,13 +30,18 @@ function Trail({ header: { session_id, batch_id }, tab }: { header: Header; tab:
   );
 }
 
+function spendLabel({ batch, status, parent_session_id, batch_id }: Header): string {
+  if (batch && status === "running") return "Spend of its ended rows";
+  return parent_session_id || batch_id ? "Spend of its slice" : "Spend of the cap";
+}
+
 function rowCount({ rows, input_rows }: NonNullable<Header["batch"]>): string {
   return rows < input_rows ? `first ${whole(rows)} of ${whole(input_rows)}` : whole(rows);
 }
 
 function Facts({ tree: { top, sessions } }: { tree: Tree }): VNode {
   const facts: Record<string, ComponentChildren> = {
-    [top.parent_session_id ? "Spend of its slice" : "Spend of the cap"]: <Spend header={top} />,
+    [spendLabel(top)]: <Spend header={top} />,
     [top.batch ? "Rows" : "Sessions"]: top.batch ? rowCount(top.batch) : whole(sessions.size),
     Tokens: `${compact(top.total_input_tokens)} in, ${compact(top.total_output_tokens)} out`,
     Started: moment(top.started_at),

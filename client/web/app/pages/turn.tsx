@@ -46,7 +46,7 @@ function Child({ spawn, tree, brief }: { spawn: Spawn; tree: Tree; brief?: Brief
           {spec.agent?.name ?? spec.profile} <span class="id">{positionOf(child_id)}</span>
         </a>
         <span class="muted clip grow">{spec.prompt.slice(0, GIST_CHARACTERS)}</span>
-        {result?.artifact_ids.slice(0, 2).map((id) => (
+        {(result ?? brief)?.artifact_ids.slice(0, 2).map((id) => (
           <Artifact key={id} id={id} />
         ))}
         <Status status={status} />
@@ -96,12 +96,12 @@ function rulingOf({ verdict, request, answer, result }: Call): [string, string] 
 function ToolCall({ call, tree }: { call: Call; tree: Tree }): VNode {
   const { part, verdict, request, answer, result, spawns, refusals } = call;
   const [ruling, tone] = rulingOf(call);
-  const gist = Object.values(part.input).filter((value) => typeof value === "string");
+  const [gist = ""] = Object.values(part.input).filter((value) => typeof value === "string");
   const summary = (
     <>
       <code>{part.name}</code>
       <span class="id clip grow">
-        {spawns.length === 0 && revealed(gist.join("  ").slice(0, GIST_CHARACTERS))}
+        {spawns.length === 0 && revealed(gist.slice(0, GIST_CHARACTERS))}
       </span>
       {result?.is_error && tone !== "failed" && <span class="ruling tone-failed">error</span>}
       <span class={`ruling tone-${tone}`}>{ruling}</span>
