@@ -7,14 +7,17 @@ const BEATS_PER_SECOND = 50;
 
 let beating = 0;
 
+export function heartbeatIntervalMs(activities: number): number {
+  return Math.max(HEARTBEAT_MS, (activities * 1000) / BEATS_PER_SECOND);
+}
+
 /** Heartbeats until stopped. `onBeat` runs beside it, one at a time, and its failures are ignored. */
 export function startPulse(
   context: Context,
   onBeat: () => Promise<void> = async () => {},
 ): () => void {
   const longest = (context.info.heartbeatTimeoutMs || Number.POSITIVE_INFINITY) / 4;
-  const interval = (): number =>
-    Math.min(longest, Math.max(HEARTBEAT_MS, (beating * 1000) / BEATS_PER_SECOND));
+  const interval = (): number => Math.min(longest, heartbeatIntervalMs(beating));
   let busy = false;
   const beat = (): void => {
     context.heartbeat();

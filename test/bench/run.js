@@ -1,0 +1,37 @@
+// `npm run bench -- [--runs N] [--only SYSTEM,...] [SECTION...]`. Prints Markdown tables.
+import { cpus, totalmem } from "node:os";
+import { parseArgs } from "node:util";
+import { batch } from "./sections/batch.js";
+import { cancel, crowd } from "./sections/held.js";
+import { chain, fan, long, scale } from "./sections/loops.js";
+import { cli, cold, install } from "./sections/starting.js";
+import { usage } from "./sections/usage.js";
+import { startStage } from "./stage.js";
+
+const SECTIONS = { chain, fan, long, scale, crowd, cancel, cli, batch, usage, cold, install };
+
+const { values, positionals } = parseArgs({
+  allowPositionals: true,
+  options: { runs: { type: "string", default: "3" }, only: { type: "string" } },
+});
+const names = positionals.length > 0 ? positionals : Object.keys(SECTIONS);
+if (!names.every((name) => Object.hasOwn(SECTIONS, name)) || !/^[1-9]\d*$/.test(values.runs)) {
+  console.error(
+    `Usage: npm run bench -- [--runs N] [--only SYSTEM] [${Object.keys(SECTIONS).join(" ")}]`,
+  );
+  process.exit(2);
+}
+
+const memory = `${Math.round(totalmem() / 2 ** 30)} GiB`;
+console.log(`${cpus().length} x ${cpus()[0].model}, ${memory}, Node ${process.versions.node}`);
+console.log(`Medians of ${values.runs}, with the least and the most in brackets`);
+for (const name of names) {
+  // New servers for each section, so that none pays for the data of the one before.
+  const stage = await startStage({ runs: Number(values.runs), only: values.only?.split(",") });
+  try {
+    console.log(`\n| ${name} | |\n|---|---|`);
+    await SECTIONS[name](stage);
+  } finally {
+    await stage.close();
+  }
+}

@@ -1,0 +1,3 @@
+import { serveAgent } from "./temporal-worker.js";
+
+await serveAgent("bare", "bare-temporal-workflows.js", { activities: { nothing: async () => {} } });
