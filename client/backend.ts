@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { Client, Connection, isGrpcServiceError } from "@temporalio/client";
+import { Client, isGrpcServiceError } from "@temporalio/client";
 import { BATCH_PRIORITY, BATCH_WORKFLOW } from "../core/batch/progress.js";
 import type { BatchInput } from "../core/batch/request.js";
 import { CoppiceError, messageOf } from "../core/errors.js";
@@ -8,6 +8,7 @@ import type { ResumeInput, RootInput } from "../core/request.js";
 import type { Endpoints } from "../infra/endpoints.js";
 import type { Sealer } from "../infra/store/seal.js";
 import { Store } from "../infra/store/store.js";
+import { connectLazily } from "../infra/temporal-connection.js";
 import { fateOf } from "../infra/workflow-fate.js";
 
 /** A longer prompt goes to the store, and only its reference into Temporal's history. */
@@ -33,7 +34,7 @@ export class Backend implements Sealer {
     readonly heartbeatTimeoutS: number | undefined,
   ) {
     this.store = new Store(endpoints);
-    const connection = Connection.lazy(endpoints.temporal);
+    const connection = connectLazily(endpoints.temporal);
     this.temporal = new Client({ connection, namespace: endpoints.namespace });
   }
 

@@ -1,7 +1,8 @@
-import { Client, Connection } from "@temporalio/client";
+import { Client } from "@temporalio/client";
 import { NativeConnection, Worker, type WorkerOptions } from "@temporalio/worker";
 import type { Endpoints } from "../infra/endpoints.js";
 import { builtFile } from "../infra/local/stack.js";
+import { connectLazily } from "../infra/temporal-connection.js";
 import { createRuntime, type Runtime, type RuntimeOptions } from "./runtime.js";
 import { SHIFT_OPTIONS, type Shift, startShift } from "./shift.js";
 
@@ -23,7 +24,7 @@ export interface Serving extends Shift {
 
 export async function serve(options: ServeOptions): Promise<Serving> {
   const { temporal: address, namespace, taskQueue } = options.endpoints;
-  const temporal = new Client({ connection: Connection.lazy(address), namespace });
+  const temporal = new Client({ connection: connectLazily(address), namespace });
   const runtime = await createRuntime({ ...options, temporal });
   const connection = await NativeConnection.connect(address);
   const worker = await Worker.create({

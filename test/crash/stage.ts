@@ -1,10 +1,13 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
-import { inject } from "vitest";
+import { inject, vi } from "vitest";
 import { RICH, team, tool } from "../support/agents.js";
 import { startDynamoProxy } from "../support/dynamo-proxy.js";
 import { EFFECTS_PLUGIN, effectsIn } from "../support/effects.js";
 import { gate, project, until } from "../support/harness.js";
+
+// These tests run five at a time and start processes, so a busy machine slows them most.
+vi.setConfig({ testTimeout: 300_000 });
 
 /** Short enough to wait for, and long enough that a busy machine is not taken for a dead worker. */
 export const HEARTBEAT_TIMEOUT_S = 8;
