@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { ApplicationFailure, WorkflowFailedError, WorkflowNotFoundError } from "@temporalio/client";
 import { CoppiceError } from "../core/errors.js";
 import type { WorkflowResult } from "../core/progress.js";
@@ -8,6 +9,24 @@ import { type Backend, isTemporalAway, notFound } from "./backend.js";
 
 const POLL_MS = 500;
 
+/** Temporal's client misses an abort that comes between two requests, and leaves a listener for each. */
+function abortable<T>(backend: Backend, signal: AbortSignal, call: () => Promise<T>): Promise<T> {
+  signal.throwIfAborted();
+  const own = new AbortController();
+  setMaxListeners(0, own.signal);
+  return new Promise((resolve, reject) => {
+    const abort = (): void => {
+      own.abort();
+      reject(signal.reason);
+    };
+    signal.addEventListener("abort", abort);
+    backend.temporal
+      .withAbortSignal(own.signal, call)
+      .then(resolve, reject)
+      .finally(() => signal.removeEventListener("abort", abort));
+  });
+}
+
 /** Waits, through any outage of Temporal, until the workflow has closed or turns out not to exist. */
 export async function workflowClosed<T>(
   backend: Backend,
@@ -17,7 +36,7 @@ export async function workflowClosed<T>(
   const wait = (): Promise<T> => backend.temporal.workflow.getHandle(id).result();
   for (;;) {
     try {
-      return { value: await (signal ? backend.temporal.withAbortSignal(signal, wait) : wait()) };
+      return { value: await (signal ? abortable(backend, signal, wait) : wait()) };
     } catch (error) {
       signal?.throwIfAborted();
       if (error instanceof WorkflowNotFoundError) return {};
