@@ -27,9 +27,13 @@ export async function attend(
 ): Promise<void> {
   if (options.out) await (await import("./batch/out-file.js")).checkOutFile(options.out);
   if (options.detach) return leave(options, await begin());
-  let id = "ID";
+  let id: string | undefined;
   const interrupts = new Interrupts(onInterrupt);
-  interrupts.exitOnDetach(() => `Detached. To attach again: ${commandLine(options, "wait", id)}`);
+  interrupts.exitOnDetach(() =>
+    id === undefined
+      ? `Detached. To see whether it began: ${commandLine(options, "ls")}`
+      : `Detached. To attach again: ${commandLine(options, "wait", id)}`,
+  );
   try {
     const handle = await begin();
     id = handle.id;

@@ -73,8 +73,10 @@ async function restartOne(coppice: Coppice, id: string, options: Options): Promi
   const { attend } = await import("../attend.js");
   await attend(coppice, options, "cancel", async () => {
     const { status, batch } = await handle.header();
+    // A header can say running for a while after its workflow was terminated.
+    const wasRunning = status === "running" && (await coppice.backend.fateOf(id)).open;
     const restarted = await handle.restart(raiseOf(options));
-    if (status === "running") note(`${id} was already running.`);
+    if (wasRunning) note(`${id} was already running, so these flags are not used.`);
     else if (status === "completed" && !batch) note(`${id} has completed. Nothing is run again.`);
     else note(`Restarted ${id}`);
     return restarted;

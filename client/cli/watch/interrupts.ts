@@ -12,13 +12,9 @@ export class Interrupts {
   }
 
   readonly #interrupt = (): void => {
-    if (this.first === "cancel" && !this.cancelled.aborted) this.cancel();
+    if (this.first === "cancel" && !this.cancelled.aborted) this.#cancel.abort();
     else this.detach();
   };
-
-  cancel(): void {
-    this.#cancel.abort();
-  }
 
   detach(): void {
     this.#detach.abort();

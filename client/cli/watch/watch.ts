@@ -45,10 +45,12 @@ class Watch {
   }
 
   async until(interrupts: Interrupts): Promise<Result> {
-    interrupts.cancelled.addEventListener("abort", async () => {
+    const sayCancelling = async (): Promise<void> => {
       await this.#desk.close();
       this.view.say(`Cancelling ${this.handle.id}. Ctrl-C again stops waiting for that.`);
-    });
+    };
+    if (interrupts.cancelled.aborted) await sayCancelling();
+    else interrupts.cancelled.addEventListener("abort", sayCancelling);
     const outcome = patientResult(this.handle, interrupts, (error) =>
       this.#waits.begin("a server", error.message),
     ).finally(() => this.#ended.abort());
