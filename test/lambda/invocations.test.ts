@@ -9,8 +9,8 @@ import { calls, project, textOf, unique } from "../support/harness.js";
 import { buildBundle, coldStart } from "../support/lambda.js";
 import { startSecretsManager } from "./secrets-manager.js";
 
-/** Ten seconds are kept for stopping, so this is about three to poll and three of grace. */
-const TIMEOUT_MS = 17_000;
+/** Each polls for three seconds, and returns once its steps have ended, well within the grace. */
+const SHORT = { timeoutMs: 40_000, env: { COPPICE_SHUTDOWN_GRACE_S: "60" } };
 const KEY = "key-from-secrets-manager";
 
 const FILES = {
@@ -33,20 +33,24 @@ const late = (reply) => async (call) => {
 };
 
 const script = agents({
-  root: [late(calls(lead("middle"))), echo],
-  middle: [calls(worker("leaf"), worker("slow"), worker("write", { profile: "scribe" })), echo],
+  root: [
+    // Its first call outlasts any invocation.
+    (call) =>
+      p.server.calls.length === 1
+        ? { hold: new Promise(() => {}) }
+        : late(calls(lead("middle")))(call),
+    echo,
+  ],
+  middle: [calls(worker("leaf"), worker("write", { profile: "scribe" })), echo],
   leaf: [
     calls(
       tool("grep", { pattern: "needle" }),
-      tool("shell_safe", { command: "seq 3 | paste -sd+" }),
+      tool("shell_safe", { command: "seq 3 | tr -c 123 +" }),
       tool("bash", { command: "echo supervised" }),
       tool("shout", { text: "plugin" }),
     ),
     late(echo),
   ],
-  // Its first call outlasts the invocation.
-  slow: () =>
-    callsBy(p.server, "slow").length > 1 ? "slow done" : { text: "…", hold: new Promise(() => {}) },
   write: (call) => call.system,
   hello: "hi",
   ask: [calls(tool("write_file", { path: "a", content: "a" }))],
@@ -81,7 +85,7 @@ beforeAll(async () => {
     rmSync(join(p.dir, name), { recursive: true });
 });
 
-async function functionWith(secrets, more = {}) {
+async function functionWith(secrets) {
   const manager = await startSecretsManager(secrets);
   const env = {
     ...p.env,
@@ -89,10 +93,10 @@ async function functionWith(secrets, more = {}) {
     TEST_KEY: undefined,
     COPPICE_SECRET_ID: "keys",
     COPPICE_WORKSPACE_ROOTS: join(p.dir, "work"),
-    ...more,
+    ...SHORT.env,
   };
-  const start = async () => {
-    const started = await coldStart(bundle.path, env);
+  const start = async (more = {}) => {
+    const started = await coldStart(bundle.path, { ...env, ...more });
     onTestFinished(started.kill);
     return started;
   };
@@ -102,9 +106,9 @@ async function functionWith(secrets, more = {}) {
 const keys = (TEST_KEY) => JSON.stringify({ TEST_KEY });
 const start = (request) => p.start({ ...request, workspace: join(p.dir, "work") });
 let current: Promise<void>;
-function invoke(lambda) {
+function invoke(lambda, timeoutMs = SHORT.timeoutMs) {
   current ??= makeCurrent(p.temporal, p.env.COPPICE_TASK_QUEUE, bundle);
-  return lambda.invoke(TIMEOUT_MS);
+  return lambda.invoke(timeoutMs);
 }
 
 test("successive invocations, each a fresh process, finish a three-level tree", async () => {
@@ -112,32 +116,30 @@ test("successive invocations, each a fresh process, finish a three-level tree", 
   const handle = await start({ prompt: "root" });
   const logs = [];
   while ((await p.store.headers.get(handle.id))?.ended_at == null) {
-    running = await fresh();
-    await invoke(running);
+    // Until the first call has been cut off, there is no grace, and a little longer each time.
+    const cutting = p.server.calls.length === 0;
+    running = await fresh(cutting ? { COPPICE_SHUTDOWN_GRACE_S: "0" } : {});
+    await invoke(running, cutting ? 15_000 + 2000 * logs.length : undefined);
     await running.kill();
     logs.push(running.log);
   }
   await current;
 
   const result = await handle.result();
-  expect(result).toMatchObject({ status: "completed", descendants: { completed: 4 } });
-  for (const part of ["needle in", "1+2+3", "supervised", "PLUGIN", "slow done", "the scribe"])
+  expect(result).toMatchObject({ status: "completed", descendants: { completed: 3 } });
+  for (const part of ["needle in", "1+2+3", "supervised", "PLUGIN", "the scribe"])
     expect(textOf(result)).toContain(part);
   expect(logs.length).toBeGreaterThanOrEqual(3);
 
-  // Replies that came during the grace were kept. The one cut call used none of its one attempt.
-  const asked = ["root", "middle", "leaf", "write", "slow"].map((w) => callsBy(p.server, w).length);
-  expect(asked).toEqual([2, 2, 2, 1, 2]);
-  const [cut, ...others] = await p.events(`${handle.id}.1.2`, "call_failed");
-  expect([cut.unconfirmed, cut.partial_text, cut.failure, others]).toEqual([
-    true,
-    "…",
-    undefined,
-    [],
-  ]);
-  expect(result.unconfirmed_cost_usd).toBeCloseTo(cut.cost_nano / 1e9, 9);
+  // Replies that came during the grace were kept. The cut call did not use up its one attempt.
+  const asked = ["root", "middle", "leaf", "write"].map((word) => callsBy(p.server, word).length);
+  expect(asked).toEqual([3, 2, 2, 1]);
+  const cut = await p.events(handle.id, "call_failed");
+  expect(cut.filter(({ failure }) => failure)).toEqual([]);
+  expect(cut.at(-1).unconfirmed).toBe(true);
+  expect(result.unconfirmed_cost_usd).toBeGreaterThanOrEqual(cut.at(-1).cost_nano / 1e9);
 
-  expect(p.server.calls.map(({ headers }) => headers["x-api-key"])).toEqual(Array(9).fill(KEY));
+  expect(p.server.calls.map(({ headers }) => headers["x-api-key"])).toEqual(Array(8).fill(KEY));
   expect(manager.requests[0].authorization).toContain("/us-east-1/secretsmanager/aws4_request");
   expect(JSON.stringify(logs)).not.toContain(KEY);
   expect(logs.flat().filter(({ message }) => /Activity failed/.test(message))).toEqual([]);
@@ -164,7 +166,7 @@ test("a warm function works again with a rotated key, and sweeps up a terminated
 
 test("an invocation that cannot work says why, and quotes no secret", async () => {
   const secrets = {};
-  const lambda = await (await functionWith(secrets, { COPPICE_TABLE: "absent" })).start();
+  const lambda = await (await functionWith(secrets)).start({ COPPICE_TABLE: "absent" });
   await expect(lambda.invoke(60_000)).rejects.toThrow(
     /Cannot read the secret keys: There is no such/,
   );
@@ -184,5 +186,5 @@ test("the grace gets half of an invocation, or what is asked, and always ends be
   expect(graceOf(timetable(900_000, undefined))).toBe(445_000);
   expect(graceOf(timetable(900_000, 600_000))).toBe(600_000);
   expect(timetable(900_000, 0).haltAt).toBeLessThanOrEqual(Date.now() + 890_000);
-  expect(() => timetable(60_000, 50_000)).toThrow(/lower COPPICE_SHUTDOWN_GRACE_S/);
+  expect(graceOf(timetable(60_000, 600_000))).toBe(45_000);
 });

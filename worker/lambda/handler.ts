@@ -2,14 +2,18 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Client, Connection } from "@temporalio/client";
 import { type LambdaHandler, type LambdaWorkerConfig, runWorker } from "@temporalio/lambda-worker";
-import { PromiseCompletionTimeoutError, type WorkerPlugin } from "@temporalio/worker";
+import {
+  CombinedWorkerRunError,
+  PromiseCompletionTimeoutError,
+  type WorkerPlugin,
+} from "@temporalio/worker";
 import { readManifest } from "../../infra/bundle-manifest.js";
 import { jsonLog } from "../json-log.js";
 import { createRuntime, type Runtime, SLICE_MS } from "../runtime.js";
 import { behaviorNamed, setUpShared } from "../shared-setup.js";
-import { graceMsFrom, HALT_MS, SHIFT_OPTIONS, type ShiftOptions, startShift } from "../shift.js";
+import { graceMsFrom, SHIFT_OPTIONS, type ShiftOptions, startShift } from "../shift.js";
 import { readSecret } from "./secret.js";
-import { activitySlots, type Timetable, timetable } from "./settings.js";
+import { activitySlots, checkTimeLeft, type Timetable, timetable } from "./settings.js";
 
 /** The parts of Lambda's context that are used. */
 export interface Invocation {
@@ -53,6 +57,7 @@ export function createHandler(bundle: string): (event: unknown, call: Invocation
   let work: LambdaHandler | undefined;
 
   return async (event, invocation) => {
+    checkTimeLeft(invocation.getRemainingTimeInMillis());
     // Read each time, so that a warm function picks up a rotated key.
     if (env.COPPICE_SECRET_ID) Object.assign(env, await readSecret(env.COPPICE_SECRET_ID));
     const graceMs = graceMsFrom(env);
@@ -68,7 +73,8 @@ export function createHandler(bundle: string): (event: unknown, call: Invocation
     const { temporal: connectionOptions, namespace, taskQueue } = setup.endpoints;
     work ??= runWorker(version, (given) => {
       config = Object.assign(given, { runtimeOptions: log.runtimeOptions });
-      config.shutdownDeadlineBufferMs = HALT_MS;
+      // `endingInTime` always comes first.
+      config.shutdownDeadlineBufferMs = 0;
       config.workerOptions.taskQueue = taskQueue;
     });
 
@@ -89,6 +95,7 @@ export function createHandler(bundle: string): (event: unknown, call: Invocation
     try {
       await work(event, invocation);
     } catch (error) {
+      if (error instanceof CombinedWorkerRunError) throw error.cause.workerError;
       // This is how the SDK says that the worker stopped before its own timer ran out.
       if (!(error instanceof PromiseCompletionTimeoutError)) throw error;
     } finally {

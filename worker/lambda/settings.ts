@@ -3,7 +3,9 @@ import { HALT_MS } from "../shift.js";
 
 /** The SDK's two would pay for a whole function to wait on two model calls. */
 const ACTIVITY_SLOTS = 32;
-const LEAST_POLLING_MS = 1000;
+const LEAST_WORK_MS = 2000;
+/** However long a grace is asked for, an invocation polls for this share of its time. */
+const LEAST_POLLING = 0.1;
 
 export interface Timetable {
   /** When to stop polling and begin no new step. */
@@ -17,14 +19,18 @@ export interface Timetable {
  * as its last step ends, and a call that is cut off is paid for twice. So it gets half by default.
  */
 export function timetable(remainingMs: number, graceMs: number | undefined): Timetable {
-  const usableMs = remainingMs - HALT_MS;
-  const pollingMs = usableMs - (graceMs ?? usableMs / 2);
+  const usableMs = Math.max(0, remainingMs - HALT_MS);
+  const pollingMs = Math.max(usableMs * LEAST_POLLING, usableMs - (graceMs ?? usableMs / 2));
   const now = Date.now();
-  if (pollingMs >= LEAST_POLLING_MS) return { drainAt: now + pollingMs, haltAt: now + usableMs };
+  return { drainAt: now + pollingMs, haltAt: now + usableMs };
+}
+
+export function checkTimeLeft(remainingMs: number): void {
+  if (remainingMs >= HALT_MS + LEAST_WORK_MS) return;
   throw new CoppiceError(
     "invalid_config",
-    `This invocation has ${Math.round(remainingMs / 1000)} s left, too little to work and then stop. ` +
-      `Raise the function's timeout${graceMs ? ", or lower COPPICE_SHUTDOWN_GRACE_S" : ""}.`,
+    `This invocation has ${Math.round(remainingMs / 1000)} s left, and keeps ${HALT_MS / 1000} s for stopping. ` +
+      "Raise the function's timeout.",
   );
 }
 
