@@ -1,5 +1,6 @@
 import { DynamoDB } from "@aws-sdk/client-dynamodb";
 import { expect, onTestFinished, test } from "vitest";
+import { withLiveTotals } from "../../core/summary.js";
 import { NO_DESCENDANTS } from "../../core/totals.js";
 import {
   button,
@@ -109,9 +110,13 @@ test("of 1,000 sessions, only those in view are drawn and only those that change
   const p = await unserved();
   const ids = upTo(27).flatMap((a) => [`big.${a}`, ...upTo(36).map((b) => `big.${a}.${b}`)]);
   const busy = ["big", "big.27", "big.27.36"];
+  const summed = withLiveTotals(["big", ...ids].map((id) => headerFor(id, { status: "running" })));
   await seed(
     p,
-    ["big", ...ids].map((id) => headerFor(id, busy.includes(id) ? { status: "running" } : {})),
+    summed.map((header) => {
+      const { session_id: id, total_cost_usd } = header;
+      return busy.includes(id) ? header : headerFor(id, { total_cost_usd });
+    }),
   );
   const page = await open(p, "/sessions/big");
   const asked = [];

@@ -65,17 +65,6 @@ export function usePolled<T>(path: string, everyMs?: number): Live<T> {
   });
 }
 
-/** The time, each second while `ticking`. */
-export function useNow(ticking: boolean): number {
-  const [, setTick] = useState(0);
-  useEffect(() => {
-    if (!ticking) return;
-    const timer = setInterval(() => setTick((tick) => tick + 1), 1000);
-    return () => clearInterval(timer);
-  }, [ticking]);
-  return Date.now();
-}
-
 export interface Action {
   busy: boolean;
   problem?: Problem;

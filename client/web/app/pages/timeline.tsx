@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import { useNow } from "../data/live.js";
+import { useNow } from "../data/clock.js";
 import { statusOf } from "../data/tree.js";
 import { duration, moment, percent } from "../format.js";
 import { spanOf } from "../parts/figures.js";

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import type { Header } from "../../../../core/result.js";
-import { useNow } from "../data/live.js";
+import { useNow } from "../data/clock.js";
 import { cap, duration, percent, usd } from "../format.js";
 
 /** From here on, what is left may not pay for another call. */
