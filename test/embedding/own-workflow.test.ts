@@ -109,7 +109,9 @@ test("a long answer comes back abridged, and the library reads it whole", async 
 });
 
 test.concurrent("cancelling the team's workflow stops the tree before it closes", async () => {
-  const { workflow, call, statuses } = await stuck("ask");
+  const { id, workflow, call, statuses } = await stuck("ask");
+  const twin = await failureOf(run("ask", [{ id, prompt: "quick" }]));
+  expect(twin.message).toMatch(/already started/);
   await workflow.cancel();
   expect((await failureOf(workflow.result())).name).toBe("CancelledFailure");
   expect(await statuses()).toEqual(["cancelled", "cancelled"]);

@@ -1,7 +1,5 @@
-import { once } from "node:events";
-import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
-import { onTestFinished } from "vitest";
+import { listen } from "../support/listen.js";
 
 const TOKEN = "github-token-0123456789";
 
@@ -42,7 +40,7 @@ export async function githubServer(silentAt) {
     "POST /git/refs": create("refs", "ref"),
     "POST /pulls": create("pulls", "head"),
   };
-  const server = createServer(async (request, response) => {
+  const address = await listen(async (request, response) => {
     const url = new URL(request.url, "http://127.0.0.1");
     const path = url.pathname.replace("/repos/acme/site", "").replace(/\/heads\/.*/, "");
     const route = `${request.method} ${path}`;
@@ -55,13 +53,8 @@ export async function githubServer(silentAt) {
     if (silentAt.includes(route) && !unanswered.includes(route)) unanswered.push(route);
     else response.writeHead(status).end(JSON.stringify(reply));
   });
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  onTestFinished(() => {
-    server.closeAllConnections();
-    server.close();
-  });
   const env = {
-    GITHUB_API_URL: `http://127.0.0.1:${server.address().port}`,
+    GITHUB_API_URL: address,
     GITHUB_REPOSITORY: "acme/site",
     GITHUB_TOKEN: TOKEN,
   };

@@ -1,7 +1,5 @@
-import { once } from "node:events";
-import { createServer } from "node:http";
 import { buffer } from "node:stream/consumers";
-import { onTestFinished } from "vitest";
+import { listen } from "../support/listen.js";
 
 const plain = ({ arrayValue, ...scalar }) =>
   arrayValue ? arrayValue.values.map(plain) : Object.values(scalar)[0];
@@ -12,7 +10,7 @@ const record = (attributes) =>
 export async function collector({ status = 200 } = {}) {
   const requests = [];
   const spans = [];
-  const server = createServer(async (request, response) => {
+  const address = await listen(async (request, response) => {
     const body = await buffer(request);
     requests.push({ url: request.url, headers: request.headers, body });
     const json = request.headers["content-type"] === "application/json";
@@ -25,13 +23,8 @@ export async function collector({ status = 200 } = {}) {
     }
     response.writeHead(status).end();
   });
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  onTestFinished(() => {
-    server.closeAllConnections();
-    server.close();
-  });
   const env = {
-    OTEL_EXPORTER_OTLP_ENDPOINT: `http://127.0.0.1:${server.address().port}`,
+    OTEL_EXPORTER_OTLP_ENDPOINT: address,
     OTEL_EXPORTER_OTLP_PROTOCOL: "http/json",
   };
   return { env, requests, spans, sent: () => requests.map(({ body }) => body).join("\n") };
