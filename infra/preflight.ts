@@ -62,6 +62,7 @@ export async function ensureTable(endpoints: Endpoints): Promise<void> {
 async function checkTemporal({ temporal, namespace }: Endpoints): Promise<void> {
   let connection: Connection | undefined;
   try {
+    // With no interceptor to retry it, a failure is known at once.
     connection = Connection.lazy({ ...temporal, interceptors: [] });
     const { workflowService } = connection;
     await connection.withDeadline(Date.now() + REQUEST_MS, () =>

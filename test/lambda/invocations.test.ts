@@ -7,6 +7,7 @@ import { agents, callsBy, echo, lead, RICH, team, tool, worker } from "../suppor
 import { makeCurrent } from "../support/fleet.js";
 import { calls, project, textOf, unique } from "../support/harness.js";
 import { buildBundle, coldStart } from "../support/lambda.js";
+import { collector } from "../telemetry/collector.js";
 import { startSecretsManager } from "./secrets-manager.js";
 
 /** Each polls for three seconds, and returns once its steps have ended, well within the grace. */
@@ -145,9 +146,10 @@ test("successive invocations, each a fresh process, finish a three-level tree", 
   expect(logs.flat().filter(({ message }) => /Activity failed/.test(message))).toEqual([]);
 }, 240_000);
 
-test("a warm function works again with a rotated key, and sweeps up a terminated tree", async () => {
+test("a warm function works again with a rotated key, sends its traces and sweeps up a terminated tree", async () => {
   const secrets = { keys: keys(KEY) };
-  const lambda = await (await functionWith(secrets)).start();
+  const traces = await collector();
+  const lambda = await (await functionWith(secrets)).start(traces.env);
   const waiting = await start({ prompt: "ask", profile: "asker", approvals: "wait" });
   while (!(await p.store.headers.get(waiting.id))?.pending_approvals) await invoke(lambda);
   await p.temporal.workflow.getHandle(waiting.id).terminate();
@@ -162,6 +164,7 @@ test("a warm function works again with a rotated key, and sweeps up a terminated
     waiting.id,
   ]);
   expect(callsBy(p.server, "hello")[0].headers["x-api-key"]).toBe("the-rotated-key");
+  expect(traces.spans.map(({ session }) => session)).toContain(hello.id);
 });
 
 test("an invocation that cannot work says why, and quotes no secret", async () => {

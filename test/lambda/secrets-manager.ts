@@ -1,12 +1,10 @@
-import { once } from "node:events";
-import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
-import { onTestFinished } from "vitest";
+import { listen } from "../support/listen.js";
 
 /** Answers GetSecretValue on loopback, from `secrets`, which a test may change. */
 export async function startSecretsManager(secrets) {
   const requests = [];
-  const server = createServer(async (request, response) => {
+  const url = await listen(async (request, response) => {
     const { SecretId } = await json(request);
     requests.push(request.headers);
     const known = request.headers["x-amz-target"] === "secretsmanager.GetSecretValue";
@@ -15,8 +13,5 @@ export async function startSecretsManager(secrets) {
     response.writeHead(SecretString ? 200 : 400, { "content-type": "application/x-amz-json-1.1" });
     response.end(JSON.stringify(SecretString ? { Name: SecretId, SecretString } : missing));
   });
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  onTestFinished(() => void server.close());
-  const url = `http://127.0.0.1:${server.address().port}`;
   return { requests, env: { AWS_ENDPOINT_URL_SECRETS_MANAGER: url } };
 }

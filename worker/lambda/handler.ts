@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { Client, Connection } from "@temporalio/client";
+import { Client } from "@temporalio/client";
 import { type LambdaHandler, type LambdaWorkerConfig, runWorker } from "@temporalio/lambda-worker";
 import {
   CombinedWorkerRunError,
@@ -8,6 +8,7 @@ import {
   type WorkerPlugin,
 } from "@temporalio/worker";
 import { readManifest } from "../../infra/bundle-manifest.js";
+import { connectLazily } from "../../infra/temporal-connection.js";
 import { jsonLog } from "../json-log.js";
 import { createRuntime, type Runtime, SLICE_MS } from "../runtime.js";
 import { behaviorNamed, setUpShared } from "../shared-setup.js";
@@ -78,7 +79,7 @@ export function createHandler(bundle: string): (event: unknown, call: Invocation
       config.workerOptions.taskQueue = taskQueue;
     });
 
-    const temporal = new Client({ connection: Connection.lazy(connectionOptions), namespace });
+    const temporal = new Client({ connection: connectLazily(connectionOptions), namespace });
     const sliceMs = (): number => Math.min(SLICE_MS, times.drainAt - Date.now());
     const runtime = await createRuntime({ ...setup, temporal, sliceMs });
     const replan = (): Timetable => {
