@@ -14,9 +14,12 @@ const FIXES: Record<number, string> = {
   16: "Check TEMPORAL_API_KEY or the client certificate.",
 };
 
+function impatient(endpoints: Endpoints): Dynamo {
+  return new Dynamo({ ...endpoints, patienceMs: TABLE_PATIENCE_MS });
+}
+
 /** Reads through the table's key and each index's, so it needs no right that a worker lacks. */
-async function checkTable(endpoints: Pick<Endpoints, "dynamodb" | "table">): Promise<void> {
-  const dynamo = new Dynamo({ ...endpoints, patienceMs: TABLE_PATIENCE_MS });
+async function checkTable(dynamo: Dynamo): Promise<void> {
   try {
     await dynamo.get(key("preflight", "preflight"));
     for (const { name, partitionKey } of TABLE.indexes) {
@@ -32,11 +35,9 @@ async function checkTable(endpoints: Pick<Endpoints, "dynamodb" | "table">): Pro
     if (!(cause instanceof Error && cause.name === "ValidationException")) throw error;
     throw new CoppiceError(
       "invalid_config",
-      `The table ${endpoints.table} does not have Coppice's keys and indexes (${cause.message}). ` +
+      `The table ${dynamo.table} does not have Coppice's keys and indexes (${cause.message}). ` +
         "Set COPPICE_TABLE to a new name, and run `coppice init --table`.",
     );
-  } finally {
-    dynamo.close();
   }
 }
 
@@ -56,38 +57,58 @@ export async function ensureTable(endpoints: Endpoints): Promise<void> {
   } finally {
     client.destroy();
   }
-  await checkTable(endpoints);
+  const dynamo = impatient(endpoints);
+  await checkTable(dynamo).finally(() => dynamo.close());
 }
 
-async function checkTemporal({ temporal, namespace }: Endpoints): Promise<void> {
-  let connection: Connection | undefined;
+async function checkTemporal(connection: Connection, namespace: string): Promise<void> {
   try {
-    // With no interceptor to retry it, a failure is known at once.
-    connection = Connection.lazy({ ...temporal, interceptors: [] });
-    const { workflowService } = connection;
     await connection.withDeadline(Date.now() + REQUEST_MS, () =>
-      workflowService.describeNamespace({ namespace }),
+      connection.workflowService.describeNamespace({ namespace }),
     );
   } catch (cause) {
     const fix = isGrpcServiceError(cause) ? FIXES[cause.code] : undefined;
     throw new CoppiceError(
       fix ? "invalid_config" : "unavailable",
-      `Cannot use the namespace ${namespace} at ${temporal.address}: ${messageOf(cause).replace(/[.\s]+$/, "")}. ` +
+      `Cannot use the namespace ${namespace} at ${connection.options.address}: ${messageOf(cause).replace(/[.\s]+$/, "")}. ` +
         (fix ?? "Check that Temporal is running, TEMPORAL_ADDRESS and the TEMPORAL_TLS settings."),
       { cause },
     );
-  } finally {
-    await connection?.close();
   }
+}
+
+function connectOnce({ temporal }: Endpoints): Connection {
+  try {
+    // With no interceptor to retry it, a failure is known at once.
+    return Connection.lazy({ ...temporal, interceptors: [] });
+  } catch (cause) {
+    const message = `Temporal's settings are not valid: ${messageOf(cause)}. Check TEMPORAL_ADDRESS and the TEMPORAL_TLS settings.`;
+    throw new CoppiceError("invalid_config", message, { cause });
+  }
+}
+
+/** Checks the table and the namespace, any number of times, with one set of credentials. */
+export function openProbe(endpoints: Endpoints) {
+  const connection = connectOnce(endpoints);
+  const dynamo = impatient(endpoints);
+  return {
+    /** Throws one error that names every fault. */
+    async check(): Promise<void> {
+      const checks = [checkTable(dynamo), checkTemporal(connection, endpoints.namespace)];
+      const results = await Promise.allSettled(checks);
+      const faults = results.flatMap((one) => (one.status === "rejected" ? one.reason : []));
+      const message = faults.map(messageOf).join("\n");
+      if (faults.length > 0) throw new CoppiceError(faults[0].code, message);
+    },
+    close(): Promise<void> {
+      dynamo.close();
+      return connection.close();
+    },
+  };
 }
 
 /** Left alone, a worker with wrong settings would take tasks and retry them for ever. */
 export async function preflight(endpoints: Endpoints): Promise<void> {
-  const results = await Promise.allSettled([checkTable(endpoints), checkTemporal(endpoints)]);
-  const [first, ...others] = results.flatMap((one) =>
-    one.status === "rejected" ? one.reason : [],
-  );
-  if (!first) return;
-  first.message = [first, ...others].map(messageOf).join("\n");
-  throw first;
+  const probe = openProbe(endpoints);
+  await probe.check().finally(probe.close);
 }

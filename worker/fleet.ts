@@ -1,7 +1,7 @@
 import { Runtime, type WorkerOptions } from "@temporalio/worker";
 import { LRUCache } from "lru-cache";
 import { CoppiceError, messageOf } from "../core/errors.js";
-import { preflight } from "../infra/preflight.js";
+import { openProbe } from "../infra/preflight.js";
 import { type Routes, serveRoutes } from "./health.js";
 import { type JsonLog, jsonLog } from "./json-log.js";
 import { type ServeOptions, type Serving, serve } from "./serve.js";
@@ -49,10 +49,11 @@ function tuningOf(options: FleetOptions): Partial<WorkerOptions> {
 }
 
 function routesOf(log: JsonLog, setup: ServeOptions, current: () => Serving | undefined): Routes {
+  const probe = openProbe(setup.endpoints);
   const faults = new LRUCache<string, string>({
     max: 1,
     ttl: READINESS_MS,
-    fetchMethod: () => preflight(setup.endpoints).then(() => "", messageOf),
+    fetchMethod: () => probe.check().then(() => "", messageOf),
   });
   return {
     "/healthz": async () => "ok\n",
@@ -94,7 +95,7 @@ export async function runFleetWorker(
   options: FleetOptions,
   write: (line: string) => void,
 ): Promise<void> {
-  const log = jsonLog(options.logLevel, write);
+  const log = jsonLog(options.logLevel || undefined, write);
   const tuning = tuningOf(options);
   const graceMs = graceMsFrom(process.env) ?? GRACE_MS;
   const setup = await setUpShared(log, options);

@@ -58,6 +58,7 @@ test.for([
     /init --table.*Create the namespace/s,
   ],
   [[], { COPPICE_SHUTDOWN_GRACE_S: "30s" }, 2, /COPPICE_SHUTDOWN_GRACE_S must be a number/],
+  [[], { TEMPORAL_ADDRESS: "http://127.0.0.1:1/x" }, 2, /Check TEMPORAL_ADDRESS/],
   [["--workspace-root", "absent"], {}, 2, /workspace root .*absent is not a folder/],
   [["--deployment-name", "prod"], {}, 2, /needs --build-id/],
   [["--max-activities", "0"], {}, 2, /whole number from 1/],

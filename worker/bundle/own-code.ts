@@ -64,6 +64,7 @@ export async function ownFiles(architecture: BundleManifest["architecture"]): Pr
   const needs = WHOLE.map((name) => ({ name, from: root, at: TOP }));
   needs.push({ name: WHOLE_FOR_SDK, from: dirname(sdk), at: TOP });
   return new Map<string, string | Uint8Array>([
+    [".gitignore", Buffer.from("*\n")],
     ["index.mjs", Buffer.from(INDEX)],
     [`${TOP}/package.json`, Buffer.from('{ "type": "module" }\n')],
     [`${LIB}/workflow-bundle.js`, builtFile("workflow-bundle.js")],
