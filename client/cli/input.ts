@@ -28,7 +28,8 @@ export async function readText(stream: Readable, what: string, maxBytes: number)
   }
   if (size > maxBytes) refuse(what, `it is over the limit of ${sizeText(maxBytes)}`);
   const bytes = Buffer.concat(chunks);
-  if (!isUtf8(bytes) || bytes.includes(0)) refuse(what, "it is not UTF-8 text. Save it as UTF-8");
+  if (!isUtf8(bytes)) refuse(what, "it is not UTF-8 text. Save it as UTF-8");
+  if (bytes.includes(0)) refuse(what, "it has NUL bytes, as UTF-16 does. Save it as UTF-8 text");
   return new TextDecoder().decode(bytes).replace(/\r\n?/g, "\n");
 }
 

@@ -59,6 +59,7 @@ test("the demo runs three levels over real files, apart from the user's config a
   const here = folder({
     "coppice.yaml": "not: [valid",
     "src/a (1).ts": "one\n// TODO two\nthree\n",
+    "src/node_modules/.bin/theirs": "Not the project's own\n",
     "read me.md": "Hello\n",
   });
   const demo = launch(here, ["demo"], { env: { COPPICE_TABLE: "theirs" } });

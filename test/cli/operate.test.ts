@@ -61,12 +61,16 @@ test("restart shows its plan, reuses what completed, and takes many a few at a t
   expect((await cli(p, ["restart", id, "--dry-run"])).stdout).toMatch(
     /of \$2.0000: 1 to resume, 1 to reuse.*\nresume .* failed\nreuse .* completed\n$/s,
   );
-  const restarted = await cli(p, ["restart", id, "--add-cost-usd", "1", "--max-turns", "300"]);
+  await p.worker.stop(0);
+  p.configure(team({ max_cost_usd: 2, system_prompt: "You lead anew." }));
+  await p.startWorker();
+  const raise = ["--add-cost-usd", "1", "--max-turns", "300", "--refresh-config"];
+  const restarted = await cli(p, ["restart", id, ...raise]);
   expect([restarted.code, restarted.stdout]).toEqual([0, "Mended.\n"]);
   expect(callsBy(p.server, "fine")).toHaveLength(1);
   expect((await p.events(id, "resumed"))[0].terms).toMatchObject({
     cap_nano: 3e9,
-    profile: { max_turns: 300 },
+    profile: { max_turns: 300, system_prompt: "You lead anew." },
   });
 
   const many = ["restart", "--status", "failed", "--since", "12h"];

@@ -14,7 +14,7 @@ test.each([
   [["run", "Hello"], /No model is configured. Set ANTHROPIC_API_KEY/],
   [["run", "Hello", "there"], /Put the prompt in quotes/],
   [["run", "-"], /prompt: it is empty/, " \n"],
-  [["run", "-"], /stdin: it is not UTF-8/, Buffer.from("Hello", "utf16le")],
+  [["run", "-"], /stdin: it has NUL bytes.*Save it as UTF-8/, Buffer.from("Hello", "utf16le")],
   [["run", "-"], /over the limit of 16 MiB/, Buffer.alloc(17 * 2 ** 20, "a")],
   [["run", "Hi", "--max-cost-usd", "1,50"], /--max-cost-usd.*'1,50'.*such as 5 or 0.25/],
   [["run", "Hi", "--profile", "nobody"], /no profile "nobody". Use one of: default/],

@@ -57,7 +57,10 @@ function largestFolders(listing: string): [string, string[]][] {
 }
 
 function lead(asked: ModelCall): Reply {
-  if (asked.turn === 0) return { toolCalls: [call("grep", { pattern: ".", files_only: true })] };
+  if (asked.turn === 0) {
+    const textFiles = { pattern: ".", files_only: true, glob: "!**/node_modules/**" };
+    return { toolCalls: [call("grep", textFiles)] };
+  }
   if (asked.turn > 1) {
     const opening = "A scripted model wrote this, from what its agents really read:";
     return { text: [opening, "", ...findings(asked)].join("\n") };
