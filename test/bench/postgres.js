@@ -1,8 +1,8 @@
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { chownSync, cpSync, mkdtempSync, rmSync } from "node:fs";
+import { chownSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { freePort } from "../../dist/infra/local/servers.js";
 
 const NOBODY = 65_534;
@@ -10,12 +10,10 @@ const NOBODY = 65_534;
 /** No commit waits for the disk, which is how Temporal's dev server and dynalite run too. */
 export async function startPostgres() {
   const dir = mkdtempSync(join(tmpdir(), "coppice-postgres-"));
-  let bin = process.env.BENCH_POSTGRES_BIN;
+  const bin = process.env.BENCH_POSTGRES_BIN;
   const options = { cwd: dir, env: { LC_ALL: "C" } };
-  // Postgres refuses to run as root, and nobody else can read root's cache.
+  // Postgres refuses to run as root.
   if (process.getuid() === 0) {
-    cpSync(dirname(bin), join(dir, "programs"), { recursive: true, verbatimSymlinks: true });
-    bin = join(dir, "programs/bin");
     chownSync(dir, NOBODY, NOBODY);
     Object.assign(options, { uid: NOBODY, gid: NOBODY });
   }

@@ -1,3 +1,4 @@
+import { BaseLanguageModel } from "@langchain/core/language_models/base";
 import { tool } from "@langchain/core/tools";
 import { createReactAgent } from "@langchain/langgraph/prebuilt";
 import { PostgresSaver } from "@langchain/langgraph-checkpoint-postgres";
@@ -5,6 +6,9 @@ import { ChatOpenAI } from "@langchain/openai";
 import { z } from "zod";
 import { answerCalls } from "../remote.js";
 import { SPAWN_TOOL, toolResult, WORK_TOOL } from "../work.js";
+
+// When it streams, it would otherwise download a tokenizer to estimate what the server has told it.
+BaseLanguageModel.prototype.getNumTokens = async () => 0;
 
 const checkpointer = PostgresSaver.fromConnString(process.env.POSTGRES_URL);
 await checkpointer.setup();
@@ -14,8 +18,6 @@ const llm = new ChatOpenAI({
   streaming: true,
   configuration: { baseURL: process.env.MODEL_URL },
 });
-// When it streams, it would otherwise download a tokenizer to estimate what the server has told it.
-llm.completions.getNumTokens = async () => 0;
 
 const tools = [
   tool(toolResult, {
