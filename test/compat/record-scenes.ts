@@ -4,7 +4,7 @@ import { expect, inject, test } from "vitest";
 import { project, unique, until } from "../support/harness.js";
 import { historiesOf, itemsOf } from "./recorder.js";
 import { SAVED, tracesOfMachine } from "./saved.js";
-import { SCENES, storedTree, WORKSPACE } from "./scenes.js";
+import { SCENES, storedBatch, storedTree, WORKSPACE } from "./scenes.js";
 
 /** `npm run record` runs this file under vitest, and provides the release. */
 const release = inject("release");
@@ -34,3 +34,4 @@ for (const [name, scene] of Object.entries(SCENES)) {
   });
 }
 record("tree.items.json", storedTree({ mended: false }), itemsOf);
+record("batch.table.json", storedBatch({ mended: false }), itemsOf);

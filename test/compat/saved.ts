@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { gunzipSync } from "node:zlib";
 
-/** It holds a folder for each release: `NAME.history.json` for each scene, and `tree.items.json`. */
+/** It holds a folder for each release: `NAME.history.json` for each scene, `tree.items.json` and `batch.table.json`. */
 export const SAVED = fileURLToPath(new URL("../saved", import.meta.url));
 
 /** Each saved file whose name ends with `suffix`, parsed. */

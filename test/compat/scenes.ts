@@ -75,6 +75,24 @@ export const SCENES = {
       await handle.result();
     },
   },
+  batch: {
+    shows: ["timerFired", "childWorkflowExecutionFailed", "childWorkflowExecutionCanceled"],
+    script: agents({ good: "ok", bad: { error: { status: 401 } }, slow: endless }),
+    async play(p, id) {
+      // The long row cannot be funded while the slow one holds its slice, so its lane waits.
+      const prompts = ["slow", "good", "bad", `good ${"x".repeat(200_000)}`];
+      const rows = prompts.map((prompt) => ({ prompt }));
+      const options = { id, workspace: WORKSPACE, concurrency: 2, max_cost_usd: 1 };
+      const handle = await p.coppice.batch({ rows, ...options });
+      await until(async () => {
+        if (p.server.calls.length < 3) return false;
+        const lanes = [1, 2].map((lane) => p.temporal.workflow.getHandle(`${id}~lane-${lane}`));
+        const histories = await Promise.all(lanes.map((lane) => lane.fetchHistory()));
+        return JSON.stringify(histories).includes("timerFired");
+      });
+      await handle.cancel();
+    },
+  },
   "continue-as-new": {
     shows: ["workflowExecutionContinuedAsNew"],
     config: team({ tools: ["save_artifact"] }),
@@ -125,5 +143,16 @@ export function storedTree({ mended }) {
       await handle.result();
       await (await handle.restart()).result();
     },
+  };
+}
+
+/** The stored batch to keep: one row completed, one failed and one was never started. */
+export function storedBatch({ mended }) {
+  const rows = ["good", "bad", "good too"].map((prompt) => ({ prompt, columns: { n: 1 } }));
+  const request = { rows, workspace: WORKSPACE, concurrency: 1, max_failures: 1 };
+  return {
+    request,
+    script: agents({ good: "ok", bad: mended ? "mended" : { error: { status: 401 } } }),
+    play: async (p, id) => (await p.coppice.batch({ ...request, id })).result(),
   };
 }

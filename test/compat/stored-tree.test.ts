@@ -8,7 +8,7 @@ import { auditLog } from "../support/audit.js";
 import { collect } from "../support/collect.js";
 import { calls, project, textOf, until } from "../support/harness.js";
 import { saved, withBytes } from "./saved.js";
-import { storedTree, WORKSPACE } from "./scenes.js";
+import { storedBatch, storedTree, WORKSPACE } from "./scenes.js";
 
 const TREES = saved(".items.json");
 
@@ -52,6 +52,20 @@ test.for(TREES)("a restart finishes $name, and pays only for what is left", asyn
     toNano(root.total_cost_usd) + toNano(p.server.bill().cost_usd),
   );
 });
+
+test.for(saved(".table.json"))(
+  "the same input finishes the batch in $name",
+  async ({ content }) => {
+    const { request, ...options } = storedBatch({ mended: true });
+    const p = await project(options);
+    for (const item of content) await p.store.dynamo.put({ Item: withBytes(item) });
+    const [{ session_id: id }] = await collect(p.coppice.list({ status: "failed" }));
+    const rows = await collect((await p.coppice.batch({ ...request, id })).rows());
+
+    expect(rows.map(({ result }) => textOf(result))).toEqual(["ok", "mended", "ok"]);
+    expect(p.server.calls.map(({ prompt }) => prompt)).toEqual(["bad", "good too"]);
+  },
+);
 
 test("a worker leaves a log with an event that it does not know for a newer worker", async (context) => {
   const p = await stage(context, {
