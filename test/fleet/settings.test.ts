@@ -61,6 +61,7 @@ test.for([
   [[], { TEMPORAL_ADDRESS: "http://127.0.0.1:1/x" }, 2, /Check TEMPORAL_ADDRESS/],
   [["--workspace-root", "absent"], {}, 2, /workspace root .*absent is not a folder/],
   [["--deployment-name", "prod"], {}, 2, /needs --build-id/],
+  [["--max-cached-workflows", "2"], {}, 2, /whole number from 10/],
   [["--max-activities", "0"], {}, 2, /whole number from 1/],
 ])("worker %s with %o stops at once, and names the fix", async ([args, env, code, message]) => {
   const p = await idle();

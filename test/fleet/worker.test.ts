@@ -72,7 +72,7 @@ test("three workers share a tree, and one is replaced in mid-run with no call re
 test("a second signal cuts the grace short, and the call moves to another worker", async () => {
   const script = (call) => (senderOf(call) === "a" ? { text: "…", hold: gate() } : "done");
   const p = await project({ script, config: CLAUDE, worker: false, files: { "work/a.txt": "" } });
-  const args = ["--workspace-root", "work", "--log-level", "debug", "--max-cached-workflows", "2"];
+  const args = ["--workspace-root", "work", "--log-level", "debug", "--max-cached-workflows", "10"];
   const a = await hire(p, "a", args, { COPPICE_SHUTDOWN_GRACE_S: "3600" });
   // As another SDK or a schedule would start it, with no workspace.
   const handle = p.coppice.handle(unique());
@@ -84,7 +84,7 @@ test("a second signal cuts the grace short, and the call moves to another worker
   a.signal("SIGINT");
   expect(await a.exited).toBe(0);
 
-  const b = await hire(p, "b", [...args, "--max-workflow-tasks", "2"]);
+  const b = await hire(p, "b", [...args, "--max-workflow-tasks", "10"]);
   expect(textOf(await handle.result())).toBe("done");
   expect(await b.logged("Session ended")).toMatchObject({
     session_id: handle.id,

@@ -3,10 +3,10 @@ import { deploymentName, repeated, versionName } from "../deployment-flags.js";
 import { count, port } from "../flags.js";
 import { printError, printLine } from "../output.js";
 
-/** Temporal needs a slot for its sticky queue beside one for the ordinary queue. */
-function twoOrMore(text: string): number {
-  if (count(text) >= 2) return count(text);
-  throw new InvalidArgumentError("Expected a whole number from 2.");
+/** Long polls hold these slots too, and with only a few a task can wait a minute for a free one. */
+function tenOrMore(text: string): number {
+  if (count(text) >= 10) return count(text);
+  throw new InvalidArgumentError("Expected a whole number from 10.");
 }
 
 export function register(program: Command): void {
@@ -27,8 +27,8 @@ export function register(program: Command): void {
         count,
       ),
     )
-    .option("--max-workflow-tasks <n>", "workflow tasks at once", twoOrMore)
-    .option("--max-cached-workflows <n>", "workflows kept in memory", twoOrMore)
+    .option("--max-workflow-tasks <n>", "workflow tasks at once", tenOrMore)
+    .option("--max-cached-workflows <n>", "workflows kept in memory", tenOrMore)
     .option("--port <port>", "serve /healthz, /readyz and /metrics on this port", port)
     .option("--host <address>", "the address to serve them on", "127.0.0.1")
     .addOption(fromEnv("--log-level <level>", "debug, info (default), warn or error"))
