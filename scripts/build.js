@@ -69,7 +69,7 @@ async function build({ sources, hash }) {
   const incremental = ["--incremental", "--tsBuildInfoFile", join(emitted, "tsbuildinfo")];
   const types = await failureOf(tsc, "--outDir", emitted, ...incremental);
 
-  const { exclude } = readJson("tsconfig.json");
+  const { exclude = [] } = readJson("tsconfig.json");
   const outputs = sources.flatMap((source) => {
     if (exclude.some((path) => source === path || source.startsWith(`${path}/`))) return [];
     if (!source.endsWith(".ts")) return publish(join("dist", source), fs.readFileSync(source));
