@@ -6,7 +6,12 @@ import { fileURLToPath } from "node:url";
 import { DynamoDBClient } from "@aws-sdk/client-dynamodb";
 import { connect } from "../../dist/client/index.js";
 import { endpointsFromEnv } from "../../dist/infra/endpoints.js";
-import { freePort, launchDynalite, launchTemporal } from "../../dist/infra/local/servers.js";
+import {
+  freePort,
+  launchDynalite,
+  launchTemporal,
+  retryTakenPort,
+} from "../../dist/infra/local/servers.js";
 import { createTable } from "../../dist/infra/store/table.js";
 import { startPostgres } from "./postgres.js";
 import { startProcess } from "./remote.js";
@@ -42,18 +47,30 @@ export const work = defineTool({
   run: toolResult,
 });`;
 
+/** So that a run which throws leaves no server behind. */
+const running = new Set();
+process.on("exit", () => {
+  for (const service of running) void service.stop(0);
+});
+
 export async function startStage(options) {
   const dir = mkdtempSync(join(tmpdir(), "coppice-bench-"));
   const started = [];
   const keep = async (starting) => {
     const service = await starting;
     started.push(service);
+    running.add(service);
     return service;
   };
-  const [temporalPort, dynamodbPort] = [await freePort(), await freePort()];
+  const listen = (launch, name) =>
+    retryTakenPort(async () => {
+      const port = await freePort();
+      await keep(launch({ cli, dir: join(dir, name), port }));
+      return port;
+    });
   const cli = process.env.COPPICE_TEMPORAL_CLI;
-  await keep(launchTemporal({ cli, dir: join(dir, "temporal"), port: temporalPort }));
-  await keep(launchDynalite({ dir: join(dir, "dynamodb"), port: dynamodbPort }));
+  const temporalPort = await listen(launchTemporal, "temporal");
+  const dynamodbPort = await listen(launchDynalite, "dynamodb");
   const model = await keep(startProcess("model-server.js"));
   const localEnv = {
     PATH: process.env.PATH,
