@@ -2,8 +2,9 @@ import { DynamoDBClient } from "@aws-sdk/client-dynamodb";
 import { Connection, isGrpcServiceError } from "@temporalio/client";
 import { CoppiceError, messageOf } from "../core/errors.js";
 import type { Endpoints } from "./endpoints.js";
+import { createTable } from "./store/create-table.js";
 import { Dynamo, key } from "./store/dynamo.js";
-import { createTable, TABLE } from "./store/table.js";
+import { TABLE } from "./store/table.js";
 
 const TABLE_PATIENCE_MS = 2000;
 const REQUEST_MS = 10_000;

@@ -1,55 +1,10 @@
 #!/usr/bin/env node
-import { createRequire } from "node:module";
-import { Command, Option } from "commander";
-import { CoppiceError } from "../../core/errors.js";
-import { FORMATS, type Globals, handleClosedPipes, printError } from "./output.js";
+import module from "node:module";
+import { join } from "node:path";
+import { cacheDir } from "../../infra/local/cache-dir.js";
 
-/** In the order of the help. Each file loads what is heavy only inside its actions. */
-const COMMANDS = [
-  import("./commands/run.js"),
-  import("./commands/batch.js"),
-  import("./commands/wait.js"),
-  import("./commands/ls.js"),
-  import("./commands/tree.js"),
-  import("./commands/log.js"),
-  import("./commands/artifact.js"),
-  import("./commands/cancel.js"),
-  import("./commands/restart.js"),
-  import("./commands/approvals.js"),
-  import("./commands/prune.js"),
-  import("./commands/demo.js"),
-  import("./commands/init.js"),
-  import("./commands/check.js"),
-  import("./commands/stack.js"),
-  import("./commands/ui.js"),
-  import("./commands/worker.js"),
-  import("./commands/bundle.js"),
-];
+// Compiling is much of a short command's time. Node can keep the result from version 22 on.
+const { enableCompileCache } = module as { enableCompileCache?(folder: string): unknown };
+if (process.env.HOME) enableCompileCache?.(join(cacheDir(process.env), "compiled"));
 
-/** The commands that take `--output stream-json`. */
-const STREAMING = ["run", "wait", "restart", "log"];
-
-// The AWS SDK prints a notice about Node 20 when its first client is made. Only this silences it.
-process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
-handleClosedPipes();
-
-const { description, version } = createRequire(import.meta.url)("coppice/package.json");
-const program = new Command("coppice")
-  .description(description)
-  .version(version)
-  .option("--config <file>", "the config (default: coppice.yaml, found upward from here)")
-  .addOption(new Option("--output <format>", "what stdout gets").choices(FORMATS).default("text"))
-  .configureHelp({ showGlobalOptions: true })
-  .configureOutput({ outputError: () => {} })
-  .exitOverride()
-  .hook("preAction", (_, command) => {
-    if (program.opts<Globals>().output !== "stream-json") return;
-    if (STREAMING.includes(command.name())) return;
-    throw new CoppiceError(
-      "invalid_request",
-      `stream-json is for ${STREAMING.join(", ")}. Use --output json with ${command.name()}.`,
-    );
-  });
-
-for (const { register } of await Promise.all(COMMANDS)) register(program);
-await program.parseAsync().catch((error: unknown) => printError(program.opts(), error));
+await import("./program.js");

@@ -1,9 +1,9 @@
 import { execFile } from "node:child_process";
 import { accessSync, constants, statSync } from "node:fs";
 import { mkdir, mkdtemp, rename, rm } from "node:fs/promises";
-import { homedir } from "node:os";
 import { delimiter, isAbsolute, join } from "node:path";
 import { promisify } from "node:util";
+import { cacheDir } from "./cache-dir.js";
 
 export type Env = Record<string, string | undefined>;
 export type Progress = (line: string) => void;
@@ -23,11 +23,6 @@ export function isProgram(path: string): boolean {
 export function findOnPath(env: Env, ...names: string[]): string | undefined {
   const folders = (env.PATH ?? "").split(delimiter).filter(isAbsolute);
   return names.flatMap((name) => folders.map((folder) => join(folder, name))).find(isProgram);
-}
-
-/** Where programs fetched for this user are kept, shared by all their projects. */
-export function cacheDir(env: Env): string {
-  return join(env.XDG_CACHE_HOME || join(env.HOME || homedir(), ".cache"), "coppice");
 }
 
 /** A conda-forge package, and the program that it provides. */

@@ -160,7 +160,7 @@ export class Supervisor {
 
   private async createTable(): Promise<void> {
     const { DynamoDBClient } = await import("@aws-sdk/client-dynamodb");
-    const { createTable } = await import("../store/table.js");
+    const { createTable } = await import("../store/create-table.js");
     const client = new DynamoDBClient(endpointsFromEnv(stackVariables(this.status())).dynamodb);
     await createTable(client, LOCAL_TABLE).finally(() => client.destroy());
   }

@@ -1,8 +1,8 @@
 import { mkdir } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { CoppiceError, messageOf } from "../../core/errors.js";
+import { cacheDir } from "./cache-dir.js";
 import {
-  cacheDir,
   cachedProgram,
   type Env,
   findOnPath,

@@ -1,17 +1,10 @@
-import {
-  type AttributeValue,
-  BatchWriteItemCommand,
-  ConditionalCheckFailedException,
-  DynamoDBClient,
-  type DynamoDBClientConfig,
-  GetItemCommand,
-  PutItemCommand,
-  type PutItemInput,
-  QueryCommand,
-  type QueryInput,
-  ResourceNotFoundException,
-  UpdateItemCommand,
-  type UpdateItemInput,
+import type {
+  AttributeValue,
+  DynamoDB,
+  DynamoDBClientConfig,
+  PutItemInput,
+  QueryInput,
+  UpdateItemInput,
 } from "@aws-sdk/client-dynamodb";
 import pRetry from "p-retry";
 import { messageOf, Outage } from "../../core/errors.js";
@@ -26,6 +19,7 @@ export interface DynamoOptions {
 }
 
 const BATCH_WRITE_LIMIT = 25;
+const CONDITION_FAILED = "ConditionalCheckFailedException";
 const THROTTLED = /Throttl|ThroughputExceeded|RequestLimitExceeded/;
 
 export function key(pk: string, sk: string): Item {
@@ -38,76 +32,84 @@ function isPassing(error: Error): boolean {
   return status === undefined || status < 300 || status >= 500 || THROTTLED.test(error.name);
 }
 
+function isNamed(error: unknown, name: string): boolean {
+  return error instanceof Error && error.name === name;
+}
+
+async function createClient(config: DynamoDBClientConfig): Promise<DynamoDB> {
+  // Loaded at the first request, which a command that only starts a tree never makes.
+  const { DynamoDB } = await import("@aws-sdk/client-dynamodb");
+  return new DynamoDB({
+    requestHandler: {
+      requestTimeout: 20_000,
+      connectionTimeout: 20_000,
+      throwOnRequestTimeout: true,
+    },
+    cacheMiddleware: true,
+    ...config,
+    // The SDK's retry budget runs dry in an outage, which is when a paid reply must be held on to.
+    maxAttempts: 1,
+  });
+}
+
 /** One table. Reads are consistent, and every write is safe to send twice. */
 export class Dynamo {
-  readonly #client: DynamoDBClient;
+  readonly #config: DynamoDBClientConfig;
   readonly #patienceMs: number;
-  readonly #closed = new AbortController();
+  #client: Promise<DynamoDB> | undefined;
+  #closed = false;
   readonly table: string;
 
   constructor({ dynamodb, table, patienceMs = 15_000 }: DynamoOptions) {
-    this.#client = new DynamoDBClient({
-      requestHandler: {
-        requestTimeout: 20_000,
-        connectionTimeout: 20_000,
-        throwOnRequestTimeout: true,
-      },
-      cacheMiddleware: true,
-      ...dynamodb,
-      // The SDK's retry budget runs dry in an outage, which is when a paid reply must be held on to.
-      maxAttempts: 1,
-    });
+    this.#config = dynamodb;
     this.table = table;
     this.#patienceMs = patienceMs;
   }
 
-  async #send<T>(request: () => Promise<T>): Promise<T> {
+  async #send<T>(request: (client: DynamoDB) => Promise<T>): Promise<T> {
+    this.#client ??= createClient(this.#config);
+    const client = await this.#client;
     try {
-      return await pRetry(request, {
+      return await pRetry(() => request(client), {
         retries: Number.POSITIVE_INFINITY,
         maxRetryTime: this.#patienceMs,
         minTimeout: 25,
         maxTimeout: 2000,
         randomize: true,
-        shouldRetry: ({ error }) => !this.#closed.signal.aborted && isPassing(error),
+        shouldRetry: ({ error }) => !this.#closed && isPassing(error),
       });
     } catch (cause) {
-      if (cause instanceof ConditionalCheckFailedException) throw cause;
-      const fix =
-        cause instanceof ResourceNotFoundException
-          ? "Create it with `coppice init --table`."
-          : "Check the AWS settings and that DynamoDB is reachable.";
+      if (isNamed(cause, CONDITION_FAILED)) throw cause;
+      const fix = isNamed(cause, "ResourceNotFoundException")
+        ? "Create it with `coppice init --table`."
+        : "Check the AWS settings and that DynamoDB is reachable.";
       const message = `Cannot use the table ${this.table}: ${messageOf(cause)}. ${fix}`;
       throw new Outage(message, { cause });
     }
   }
 
-  async #conditionally(request: () => Promise<unknown>): Promise<boolean> {
+  async #conditionally(request: (client: DynamoDB) => Promise<unknown>): Promise<boolean> {
     try {
       await this.#send(request);
       return true;
     } catch (error) {
-      if (error instanceof ConditionalCheckFailedException) return false;
+      if (isNamed(error, CONDITION_FAILED)) return false;
       throw error;
     }
   }
 
   async get(Key: Item): Promise<Item | undefined> {
     const input = { TableName: this.table, Key, ConsistentRead: true };
-    return (await this.#send(() => this.#client.send(new GetItemCommand(input)))).Item;
+    return (await this.#send((client) => client.getItem(input))).Item;
   }
 
   /** False when its condition does not hold. */
   put(input: Omit<PutItemInput, "TableName">): Promise<boolean> {
-    return this.#conditionally(() =>
-      this.#client.send(new PutItemCommand({ TableName: this.table, ...input })),
-    );
+    return this.#conditionally((client) => client.putItem({ TableName: this.table, ...input }));
   }
 
   update(input: Omit<UpdateItemInput, "TableName">): Promise<boolean> {
-    return this.#conditionally(() =>
-      this.#client.send(new UpdateItemCommand({ TableName: this.table, ...input })),
-    );
+    return this.#conditionally((client) => client.updateItem({ TableName: this.table, ...input }));
   }
 
   /** Every match, fetched page by page as it is consumed. */
@@ -115,9 +117,7 @@ export class Dynamo {
     const base = { TableName: this.table, ConsistentRead: !input.IndexName, ...input };
     let from: Item | undefined;
     do {
-      const page = await this.#send(() =>
-        this.#client.send(new QueryCommand({ ...base, ExclusiveStartKey: from })),
-      );
+      const page = await this.#send((client) => client.query({ ...base, ExclusiveStartKey: from }));
       yield* page.Items ?? [];
       from = page.LastEvaluatedKey;
     } while (from);
@@ -138,10 +138,8 @@ export class Dynamo {
       let left: { DeleteRequest?: { Key: Item | undefined } }[] = chunk.map((Key) => ({
         DeleteRequest: { Key },
       }));
-      await this.#send(async () => {
-        const reply = await this.#client.send(
-          new BatchWriteItemCommand({ RequestItems: { [this.table]: left } }),
-        );
+      await this.#send(async (client) => {
+        const reply = await client.batchWriteItem({ RequestItems: { [this.table]: left } });
         left = reply.UnprocessedItems?.[this.table] ?? [];
         if (left.length > 0) throw new Error("DynamoDB left some deletes unprocessed");
       });
@@ -156,7 +154,8 @@ export class Dynamo {
   }
 
   close(): void {
-    this.#closed.abort();
-    this.#client.destroy();
+    this.#closed = true;
+    // A client that could not be made has failed the request that asked for it.
+    this.#client?.then((client) => client.destroy()).catch(() => {});
   }
 }

@@ -8,7 +8,7 @@ import { afterAll, expect, onTestFinished, test } from "vitest";
 import { CoppiceDeployment } from "../../infra/aws/index.js";
 import { stackFrom } from "../../infra/aws/stack.js";
 import { endpointsFromEnv } from "../../infra/endpoints.js";
-import { createTable } from "../../infra/store/table.js";
+import { createTable } from "../../infra/store/create-table.js";
 import { startDynalite } from "../support/services.js";
 
 const scratch = mkdtempSync(join(tmpdir(), "coppice-cdk-"));

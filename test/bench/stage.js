@@ -12,7 +12,7 @@ import {
   launchTemporal,
   retryTakenPort,
 } from "../../dist/infra/local/servers.js";
-import { createTable } from "../../dist/infra/store/table.js";
+import { createTable } from "../../dist/infra/store/create-table.js";
 import { startPostgres } from "./postgres.js";
 import { startProcess } from "./remote.js";
 
@@ -74,6 +74,7 @@ export async function startStage(options) {
   const model = await keep(startProcess("model-server.js"));
   const localEnv = {
     PATH: process.env.PATH,
+    HOME: process.env.HOME,
     COPPICE_TEMPORAL_CLI: cli,
     MODEL_URL: await model.call("url"),
     NODE_OPTIONS: process.env.NODE_OPTIONS,

@@ -6,9 +6,9 @@ import { LOG_FORMAT } from "../../core/events.js";
 import { rootTerms } from "../../core/root-terms.js";
 import { resultOf } from "../../core/summary.js";
 import { endpointsFromEnv } from "../../infra/endpoints.js";
+import { createTable } from "../../infra/store/create-table.js";
 import { LogWriter } from "../../infra/store/log-writer.js";
 import { Store } from "../../infra/store/store.js";
-import { createTable } from "../../infra/store/table.js";
 import { startDynamoProxy } from "../support/dynamo-proxy.js";
 
 /** A store on a table of its own, behind a proxy. */

@@ -9,7 +9,7 @@ import { stringify } from "yaml";
 import { connect } from "../../client/index.js";
 import { loadConfig } from "../../infra/config/load.js";
 import { endpointsFromEnv } from "../../infra/endpoints.js";
-import { createTable } from "../../infra/store/table.js";
+import { createTable } from "../../infra/store/create-table.js";
 import { startModelServer } from "../../testing/index.js";
 import { serve } from "../../worker/serve.js";
 import { spawnWorker } from "./worker-process.js";
