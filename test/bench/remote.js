@@ -15,9 +15,9 @@ export function answerCalls(methods) {
 }
 
 /** Starts a module that sends `ready`. Calls go one at a time. */
-export async function startProcess(module, { env, cwd } = {}) {
+export async function startProcess(module, options = {}) {
   const stdio = ["ignore", "ignore", process.env.BENCH_LOG ? "inherit" : "ignore", "ipc"];
-  const child = fork(new URL(module, import.meta.url), { env, cwd, stdio });
+  const child = fork(new URL(module, import.meta.url), { ...options, stdio });
   const exited = once(child, "exit");
   const next = async () => {
     const [message] = await Promise.race([once(child, "message"), exited.then(() => [])]);

@@ -12,6 +12,7 @@ import {
   launchTemporal,
   retryTakenPort,
 } from "../../dist/infra/local/servers.js";
+import { WORKER_NODE_FLAGS } from "../../dist/infra/local/worker-slot.js";
 import { createTable } from "../../dist/infra/store/create-table.js";
 import { startPostgres } from "./postgres.js";
 import { startProcess } from "./remote.js";
@@ -92,15 +93,15 @@ export async function startStage(options) {
   await createTable(dynamodb, env.COPPICE_TABLE);
   dynamodb.destroy();
   const coppice = await connect({ cwd: dir, env });
-  const inProject = (module, more) =>
-    keep(startProcess(module, { cwd: dir, env: { ...env, ...more } }));
+  const inProject = (module, more, execArgv = []) =>
+    keep(startProcess(module, { cwd: dir, execArgv, env: { ...env, ...more } }));
   let postgres;
 
   return {
     ...options,
     ...{ dir, env, localEnv, model, coppice },
     system: (name, more) => inProject(`systems/${name}.js`, more),
-    worker: (more) => inProject("../../dist/worker/main.js", more),
+    worker: (more) => inProject("../../dist/worker/main.js", more, WORKER_NODE_FLAGS),
     async postgresUrl() {
       postgres ??= await keep(startPostgres());
       return postgres.url;

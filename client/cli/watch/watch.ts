@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { setFlagsFromString } from "node:v8";
 import type { Header, Result } from "../../../core/result.js";
 import type { Coppice } from "../../coppice.js";
 import type { Handle } from "../../handle.js";
@@ -21,6 +22,8 @@ export async function watch(
   options: Globals,
   interrupts: Interrupts,
 ): Promise<Result> {
+  // Hours of polling make only garbage, for which V8 would let this process grow by 100 MB.
+  setFlagsFromString("--semi-space-growth-factor=1");
   return new Watch(coppice, handle, options, await openView()).until(interrupts);
 }
 
