@@ -9,7 +9,8 @@ export default defineConfig({
     // Generous, since these only catch a hang: no test asserts a duration.
     testTimeout: 120_000,
     hookTimeout: 120_000,
-    maxWorkers: 2,
+    // More than two cores' worth, since the crash tests mostly wait.
+    maxWorkers: 3,
     env: { AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true" },
     projects: [
       { extends: true, test: { name: "standalone", include: [STANDALONE], exclude: NEVER } },

@@ -98,7 +98,9 @@ test("the function runs the bundle on its processor, and its old versions are ke
 test("the worker may send what the store sends, write its own log and read its own secret", () => {
   const source = readFileSync(new URL("../../infra/store/dynamo.ts", import.meta.url), "utf8");
   const sent = new Set(
-    [...source.matchAll(/new (\w+)Command\(/g)].map(([, name]) => `dynamodb:${name}`),
+    [...source.matchAll(/client\.(?!destroy)(\w)(\w+)\(/g)].map(
+      ([, first, rest]) => `dynamodb:${first.toUpperCase()}${rest}`,
+    ),
   );
   const table = plain.arnOf("DynamoDB::Table");
   const [logs, items, indexes, secret, ...rest] = plain.statements("Role");

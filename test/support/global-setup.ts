@@ -10,7 +10,12 @@ declare module "vitest" {
 
 /** One Temporal and one dynalite for a whole run. Tests keep apart by task queue, table and ids. */
 export default async function setup(project: TestProject) {
-  const [temporal, dynalite] = await Promise.all([startTemporal(), startDynalite()]);
+  // Deleting a workflow waits for this, which is 30 s by default.
+  const dynamicConfig = { "history.transferProcessorUpdateAckInterval": "1s" };
+  const [temporal, dynalite] = await Promise.all([
+    startTemporal({ dynamicConfig }),
+    startDynalite(),
+  ]);
   project.provide("temporalAddress", temporal.address);
   project.provide("dynamodbEndpoint", dynalite.endpoint);
   return async () => {

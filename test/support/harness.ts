@@ -96,7 +96,10 @@ export async function project(options) {
 
   const startWorker = async (overrides = {}) => {
     const loaded = await loadConfig({ cwd: dir });
-    const serving = await serve({ loaded, env, endpoints, logger, sweepMs: 500, ...overrides });
+    // Workflows run on this thread, since starting one of their own is most of a short test's time.
+    const tuning = { debugMode: true, ...overrides.tuning };
+    const usual = { loaded, env, endpoints, logger, sweepMs: 500 };
+    const serving = await serve({ ...usual, ...overrides, tuning });
     cleanups.push(() => serving.stop(0));
     return serving;
   };
