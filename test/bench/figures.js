@@ -30,3 +30,12 @@ export async function seconds(work) {
 export function peakMb(pid) {
   return /VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1] / 1024;
 }
+
+/** The processor time that a process and all its threads have used. Linux only. */
+export function cpuMs(pid) {
+  const [user, system] = readFileSync(`/proc/${pid}/stat`, "utf8")
+    .split(") ")[1]
+    .split(" ")
+    .slice(11);
+  return 10 * (Number(user) + Number(system));
+}

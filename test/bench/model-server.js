@@ -1,8 +1,9 @@
 // The instant model: Chat Completions, streamed. It scans a request and does not parse it, so that
 // it takes little of the processors that it shares with the system under test.
 import { createServer } from "node:http";
+import { setTimeout as sleep } from "node:timers/promises";
 import { answerCalls } from "./remote.js";
-import { ANSWER } from "./work.js";
+import { ANSWER, PACED_MS, PACED_PARTS, toolResult } from "./work.js";
 
 const held = new Set();
 const seen = { calls: 0, lastBytes: 0, lastClosedAt: 0 };
@@ -21,7 +22,7 @@ function toolCallsFor([kind, count, ...rest], results) {
   return Array.from({ length: Number(count) }, () => ["spawn_agent", input]);
 }
 
-function reply(body, response) {
+async function reply(body, response) {
   const start = body.indexOf("TASK ");
   const task = body.toString("latin1", start, body.indexOf('"', start)).split(" ").slice(1);
   const calls = toolCallsFor(task, countIn(body, '"role":"tool"'));
@@ -43,6 +44,10 @@ function reply(body, response) {
   });
   const last = `${chunk({}, calls.length > 0 ? "tool_calls" : "stop", usage)}data: [DONE]\n\n`;
   response.writeHead(200, { "content-type": "text/event-stream" });
+  for (let part = 0; task.at(-1) === "paced" && part < PACED_PARTS; part++) {
+    response.write(chunk({ content: toolResult({ step: seen.calls + part, bytes: 20 }) }));
+    await sleep(PACED_MS / PACED_PARTS);
+  }
   if (task[0] !== "hold") return response.end(first + last);
 
   response.write(first);

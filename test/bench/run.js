@@ -5,10 +5,23 @@ import { batch } from "./sections/batch.js";
 import { cancel, crowd } from "./sections/held.js";
 import { chain, fan, long, scale } from "./sections/loops.js";
 import { cli, cold, install } from "./sections/starting.js";
-import { usage } from "./sections/usage.js";
+import { steady, usage } from "./sections/usage.js";
 import { startStage } from "./stage.js";
 
-const SECTIONS = { chain, fan, long, scale, crowd, cancel, cli, batch, usage, cold, install };
+const SECTIONS = {
+  chain,
+  fan,
+  long,
+  scale,
+  crowd,
+  cancel,
+  cli,
+  batch,
+  usage,
+  steady,
+  cold,
+  install,
+};
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,

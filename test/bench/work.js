@@ -12,6 +12,10 @@ export const spawns = (children, child = "loop 3 1000") => ({
   calls: 2 + 4 * children,
 });
 
+/** When a loop's prompt ends in `paced`, each reply streams this many parts over this long. */
+export const PACED_PARTS = 50;
+export const PACED_MS = 5000;
+
 /** A reply that stays open until the server is told to release it. */
 export const HOLD = "TASK hold";
 export const ANSWER = "All done.";

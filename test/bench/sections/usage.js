@@ -1,45 +1,9 @@
-// What work costs in DynamoDB and in Temporal. These are counts, so one run is enough.
-import { once } from "node:events";
-import { createServer, request } from "node:http";
-import { buffer } from "node:stream/consumers";
-import { figure, row } from "../figures.js";
-import { loop, spawns } from "../work.js";
+// What work costs in DynamoDB and in Temporal.
+import { setTimeout as sleep } from "node:timers/promises";
+import { bytesOf, startCounter } from "../counter.js";
+import { cpuMs, figure, peakMb, repeat, row, seconds, spread } from "../figures.js";
+import { loop, PACED_MS, spawns } from "../work.js";
 import { withSystem } from "./loops.js";
-
-function bytesOf(item = {}) {
-  const size = ({ S, N, B, SS }) =>
-    B ? Buffer.byteLength(B, "base64") : Buffer.byteLength(S ?? N ?? SS?.join("") ?? "");
-  return Object.entries(item).reduce((sum, [name, value]) => sum + name.length + size(value), 0);
-}
-
-/** Counts as DynamoDB bills: a unit for each KB written, again in each index, and for each 4 KB read. */
-function count(tally, input, output) {
-  tally.requests++;
-  if (input.Item || input.UpdateExpression) {
-    const copies = 1 + ["listed_in", "open_in"].filter((key) => input.Item?.[key]).length;
-    tally.writeUnits += copies * Math.max(1, Math.ceil(bytesOf(input.Item) / 1024));
-  } else {
-    const bytes = (output.Items ?? [output.Item]).reduce((sum, item) => sum + bytesOf(item), 0);
-    tally.readUnits += Math.max(1, Math.ceil(bytes / 4096));
-  }
-}
-
-async function startCounter(target, tally) {
-  const server = createServer(async (incoming, response) => {
-    const body = await buffer(incoming);
-    const [reply] = await once(
-      request(target, { method: "POST", headers: incoming.headers }).end(body),
-      "response",
-    );
-    const answer = await buffer(reply);
-    const input = JSON.parse(body);
-    // The sweep's query of open roots goes by the clock, and not by the work.
-    if (!input.IndexName) count(tally, input, JSON.parse(answer));
-    response.writeHead(reply.statusCode, reply.headers).end(answer);
-  }).listen(0, "127.0.0.1");
-  await once(server.unref(), "listening");
-  return `http://127.0.0.1:${server.address().port}`;
-}
 
 async function footprint({ coppice }, id) {
   const { store, temporal } = coppice.backend;
@@ -59,11 +23,11 @@ async function footprint({ coppice }, id) {
   return found;
 }
 
+/** These are counts, so one run is enough. */
 export async function usage(stage) {
   const tally = {};
   const COPPICE_DYNAMODB_ENDPOINT = await startCounter(stage.env.COPPICE_DYNAMODB_ENDPOINT, tally);
   const works = {
-    "ten turns": loop(9, 4000),
     chain: loop(50, 1000),
     fan: spawns(100),
     long: loop(200, 20_000),
@@ -71,7 +35,7 @@ export async function usage(stage) {
   const measure = async (time) => {
     for (const [name, work] of Object.entries(works)) {
       const id = crypto.randomUUID();
-      Object.assign(tally, { requests: 0, writeUnits: 0, readUnits: 0 });
+      Object.assign(tally, { requests: 0, writeUnits: 0, indexUnits: 0, readUnits: 0 });
       await time(work, id);
       const { requests, writeUnits, readUnits } = tally;
       const { events, activities, historyBytes, storedBytes } = await footprint(stage, id);
@@ -87,4 +51,54 @@ export async function usage(stage) {
     }
   };
   await withSystem(stage, "coppice", measure, { COPPICE_DYNAMODB_ENDPOINT });
+}
+
+const STEADY_SESSIONS = 200;
+
+/** Sessions at a real model's pace, where heartbeats, drafts and headers have time to add up. */
+export async function steady(stage) {
+  const { coppice, dir: workspace } = stage;
+  const tally = {};
+  const COPPICE_DYNAMODB_ENDPOINT = await startCounter(stage.env.COPPICE_DYNAMODB_ENDPOINT, tally);
+  const request = { prompt: `${loop(9, 4000).prompt} paced`, profile: "worker", workspace };
+  const runs = await repeat(stage.runs, async () => {
+    const worker = await stage.worker({ COPPICE_DYNAMODB_ENDPOINT });
+    Object.assign(tally, { requests: 0, writeUnits: 0, indexUnits: 0, readUnits: 0 });
+    const idle = cpuMs(worker.pid);
+    const sessions = await Promise.all(
+      Array.from({ length: STEADY_SESSIONS }, async (_, index) => {
+        await sleep((2 * PACED_MS * index) / STEADY_SESSIONS);
+        const handle = await coppice.start(request);
+        const taken = await seconds(async () => {
+          const { status } = await handle.result();
+          if (status !== "completed") throw new Error(`${handle.id} ended as ${status}`);
+        });
+        return { taken, id: handle.id };
+      }),
+    );
+    const sums = { ...tally, cpu: cpuMs(worker.pid) - idle, taken: 0, activities: 0, stored: 0 };
+    const peak = peakMb(worker.pid);
+    await worker.stop();
+    for (const { id, taken } of sessions) {
+      const { activities, storedBytes } = await footprint(stage, id);
+      sums.taken += taken;
+      sums.activities += activities;
+      sums.stored += storedBytes / 1024;
+    }
+    return { sums, peak };
+  });
+  const each = (key, unit) =>
+    spread(
+      runs.map(({ sums }) => sums[key] / STEADY_SESSIONS),
+      unit,
+    );
+  row("a session of ten paced turns lasts", each("taken", "s"));
+  row("takes of the worker's processor", each("cpu", "ms"));
+  row("runs", each("activities", "activities"));
+  row("makes", each("requests", "DynamoDB requests"));
+  row("writes", `${each("writeUnits", "units")}, ${each("indexUnits", "to each index")}`);
+  row("reads", each("readUnits", "units"));
+  row("stores", each("stored", "KB"));
+  const peaks = runs.map(({ peak }) => peak);
+  row(`the worker's peak memory, with ${STEADY_SESSIONS} at once`, spread(peaks, "MB"));
 }
