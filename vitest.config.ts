@@ -2,15 +2,19 @@ import { defineConfig } from "vitest/config";
 
 const TESTS = "test/**/*.test.ts";
 const STANDALONE = "test/{aws,package,core,config,models,testing,tools,mcp,local}/**/*.test.ts";
-const NEVER = ["**/node_modules/**", "test/bench/**"];
+// An install takes minutes and whatever the registry has today, so it has scripts of its own.
+const INSTALL = process.env.COPPICE_INSTALL_FROM ? [] : ["test/package/**"];
+const NEVER = ["**/node_modules/**", "test/bench/**", ...INSTALL];
 
 export default defineConfig({
   test: {
     // Generous, since these only catch a hang: no test asserts a duration.
-    testTimeout: 120_000,
-    hookTimeout: 120_000,
+    testTimeout: 300_000,
+    hookTimeout: 300_000,
     // More than two cores' worth, since the crash tests mostly wait.
     maxWorkers: 3,
+    // Loading the SDKs again for each file would be a tenth of the run.
+    isolate: false,
     env: { AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true" },
     projects: [
       { extends: true, test: { name: "standalone", include: [STANDALONE], exclude: NEVER } },

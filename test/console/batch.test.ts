@@ -1,8 +1,21 @@
-import { expect, test } from "vitest";
+import { afterAll, expect, test } from "vitest";
 import { agents, echo, team, tool } from "../support/agents.js";
 import { calls } from "../support/harness.js";
-import { button, isAt, link, lists, look, open, row, shows, withConsole } from "./browser.js";
+import {
+  button,
+  closeBrowser,
+  isAt,
+  link,
+  lists,
+  look,
+  open,
+  row,
+  shows,
+  withConsole,
+} from "./browser.js";
 import { headerFor, seed } from "./seed.js";
+
+afterAll(closeBrowser);
 
 test("a batch shows its counts, spend and rows, leads to their trees and approvals, and restarts", async () => {
   let broken = true;
@@ -64,6 +77,8 @@ test("a batch shows its counts, spend and rows, leads to their trees and approva
     p,
     more.map((id) => headerFor(id, { batch_id: "tickets", started_at })),
   );
+  // The page may have polled while only some were stored.
+  await page.reload();
   await link(page, "Older").click();
   await lists(page.locator("tbody .id"), ["tickets~11", "tickets~10"]);
 });

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { chromium } from "playwright-core";
-import { afterAll, expect, onTestFinished } from "vitest";
+import { expect, onTestFinished } from "vitest";
 import { connect } from "../../client/index.js";
 import { startConsole } from "../../client/web/server/server.js";
 import { findOnPath } from "../../infra/local/programs.js";
@@ -18,7 +18,11 @@ const QUIET = [
 ];
 
 let launched: ReturnType<typeof chromium.launch> | undefined;
-afterAll(async () => (await launched)?.close());
+
+export async function closeBrowser() {
+  await (await launched)?.close();
+  launched = undefined;
+}
 
 /** A project from the harness, with a console on it. */
 export async function withConsole(options) {

@@ -1,9 +1,10 @@
 import { DynamoDB } from "@aws-sdk/client-dynamodb";
-import { expect, onTestFinished, test } from "vitest";
+import { afterAll, expect, onTestFinished, test } from "vitest";
 import { withLiveTotals } from "../../core/summary.js";
 import { NO_DESCENDANTS } from "../../core/totals.js";
 import {
   button,
+  closeBrowser,
   isAt,
   link,
   lists,
@@ -16,6 +17,8 @@ import {
   withConsole,
 } from "./browser.js";
 import { headerFor, seed } from "./seed.js";
+
+afterAll(closeBrowser);
 
 const hoursAgo = (hours) => new Date(Date.now() - hours * 3_600_000).toISOString();
 const upTo = (count) => Array.from({ length: count }, (_, n) => n + 1);

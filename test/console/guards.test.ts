@@ -5,7 +5,9 @@ import { text } from "node:stream/consumers";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { agents, echo, team, tool } from "../support/agents.js";
 import { calls, until } from "../support/harness.js";
-import { button, link, look, newPage, open, shows, withConsole } from "./browser.js";
+import { button, closeBrowser, link, look, newPage, open, shows, withConsole } from "./browser.js";
+
+afterAll(closeBrowser);
 
 const MARKUP = `<img src=/planted onerror="window.ran=1"><script>window.ran=1</script><a href="/planted">x</a> [y](/planted)`;
 const REVERSED = "safe\u202etxt.sh";

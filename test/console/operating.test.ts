@@ -1,9 +1,21 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { afterAll, expect, test } from "vitest";
 import { agents, callsBy, echo, lead, team, tool, worker } from "../support/agents.js";
 import { calls, gate, textOf } from "../support/harness.js";
-import { button, link, lists, open, row, shows, WAIT, withConsole } from "./browser.js";
+import {
+  button,
+  closeBrowser,
+  link,
+  lists,
+  open,
+  row,
+  shows,
+  WAIT,
+  withConsole,
+} from "./browser.js";
+
+afterAll(closeBrowser);
 
 test("a tree grows on an open page, and a reply shows while it is generated", async () => {
   const [spawning, finishing] = [gate(), gate()];

@@ -1,7 +1,20 @@
-import { expect, test } from "vitest";
+import { afterAll, expect, test } from "vitest";
 import { gate, until } from "../support/harness.js";
-import { button, isAt, link, lists, look, open, row, shows, withConsole } from "./browser.js";
+import {
+  button,
+  closeBrowser,
+  isAt,
+  link,
+  lists,
+  look,
+  open,
+  row,
+  shows,
+  withConsole,
+} from "./browser.js";
 import { review, TASK } from "./review.js";
+
+afterAll(closeBrowser);
 
 const env = { COPPICE_TEMPORAL_UI: "http://127.0.0.1:8233/" };
 

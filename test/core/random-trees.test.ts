@@ -33,4 +33,4 @@ test("over 10,000 random trees the bill never passes the cap, and nothing grows 
   expect(seen.restarts).toBeGreaterThan(1000);
   expect(seen.nearlySpent).toBeGreaterThan(500);
   expect(seen.statuses.size).toBe(5);
-}, 300_000);
+});

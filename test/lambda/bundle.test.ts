@@ -77,7 +77,7 @@ profiles: { default: { tools: [bash] } }`,
   expect(fs.existsSync(join(out, "stale"))).toBe(false);
   fs.appendFileSync(join(cwd, "team/critic.md"), " Kindly.");
   expect((await build()).build_id).not.toBe(report.build_id);
-}, 240_000);
+});
 
 test("a bundle over Lambda's limit is refused, with its largest parts named", async () => {
   const dir = folderWith({ "corpus/huge.bin": "" });

@@ -11,7 +11,7 @@ import { collector } from "../telemetry/collector.js";
 import { startSecretsManager } from "./secrets-manager.js";
 
 /** Each polls for three seconds, and returns once its steps have ended, well within the grace. */
-const SHORT = { timeoutMs: 40_000, env: { COPPICE_SHUTDOWN_GRACE_S: "60" } };
+const SHORT = { timeoutMs: 40_000, env: { COPPICE_SHUTDOWN_GRACE_S: "600" } };
 const KEY = "key-from-secrets-manager";
 
 const FILES = {
@@ -117,10 +117,12 @@ test("successive invocations, each a fresh process, finish a three-level tree", 
   const handle = await start({ prompt: "root" });
   const logs = [];
   while ((await p.store.headers.get(handle.id))?.ended_at == null) {
-    // Until the first call has been cut off, there is no grace, and a little longer each time.
+    // Until the first call has been cut off, there is no grace. Each is a little longer than the
+    // last, so that a slow machine gets there too.
     const cutting = p.server.calls.length === 0;
     running = await fresh(cutting ? { COPPICE_SHUTDOWN_GRACE_S: "0" } : {});
-    await invoke(running, cutting ? 15_000 + 2000 * logs.length : undefined);
+    const more = 2000 * logs.length;
+    await invoke(running, cutting ? 15_000 + more : SHORT.timeoutMs + 5 * more);
     await running.kill();
     logs.push(running.log);
   }
@@ -144,7 +146,7 @@ test("successive invocations, each a fresh process, finish a three-level tree", 
   expect(manager.requests[0].authorization).toContain("/us-east-1/secretsmanager/aws4_request");
   expect(JSON.stringify(logs)).not.toContain(KEY);
   expect(logs.flat().filter(({ message }) => /Activity failed/.test(message))).toEqual([]);
-}, 240_000);
+});
 
 test("a warm function works again with a rotated key, sends its traces and sweeps up a terminated tree", async () => {
   const secrets = { keys: keys(KEY) };

@@ -10,6 +10,7 @@ import { Client, Connection } from "@temporalio/client";
 import { afterAll, describe, expect, onTestFinished, test } from "vitest";
 import { endpointsFromEnv } from "../../infra/endpoints.js";
 import { readState } from "../../infra/local/home.js";
+import { freePort } from "../../infra/local/servers.js";
 import { builtFile, stackStatus, stopStack } from "../../infra/local/stack.js";
 import { stackVariables } from "../../infra/local/variables.js";
 import { living, project, WAIT } from "./project.js";
@@ -136,8 +137,10 @@ describe("one stack through its life", () => {
     const before = await ensure();
     process.kill(before.pids.supervisor, "SIGKILL");
     process.kill(before.pids.dynamodb, "SIGKILL");
-    await expect.poll(() => living([before.pids.dynamodb]), WAIT).toEqual([]);
-    const squatter = createServer().listen(readState(home).ports.dynamodb, "127.0.0.1");
+    // A killed process can hold its port for a moment after it is seen as dead.
+    const port = readState(home).ports.dynamodb;
+    await expect.poll(() => freePort(port), WAIT).toBe(port);
+    const squatter = createServer().listen(port, "127.0.0.1");
     onTestFinished(() => void squatter.close());
 
     const after = await ensure();

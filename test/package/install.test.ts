@@ -1,5 +1,5 @@
-// Installs the package outside the checkout: from `npm pack`, or with COPPICE_INSTALL_FROM=git from
-// the last commit, which takes minutes (`npm run test:git-install`).
+// Installs the package outside the checkout: from `npm pack` (`npm run test:install`), or from the
+// last commit (`npm run test:git-install`).
 import * as fs from "node:fs";
 import { isBuiltin } from "node:module";
 import { tmpdir } from "node:os";

@@ -4,6 +4,7 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { DynamoDBClient } from "@aws-sdk/client-dynamodb";
 import { DefaultLogger, Runtime } from "@temporalio/worker";
+import { globalHandlers } from "@temporalio/worker/lib/workflow/vm-shared.js";
 import { inject, onTestFinished, vi } from "vitest";
 import { stringify } from "yaml";
 import { connect } from "../../client/index.js";
@@ -16,13 +17,15 @@ import { spawnWorker } from "./worker-process.js";
 
 const logger = new DefaultLogger(process.env.COPPICE_TEST_LOG ?? "ERROR");
 Runtime.install({ logger, shutdownSignals: [] });
+// For workflows' stack traces the SDK hooks every promise of their thread, which here is the test's.
+globalHandlers.install = () => {};
 
 export const PRICE = { input: 3, output: 15, cache_read: 0.3, cache_write: 3.75 };
 
 export const unique = (prefix = "t") => `${prefix}-${randomBytes(5).toString("hex")}`;
 
 /** Polls until `check` returns something truthy, and returns that. */
-export const until = (check) => vi.waitUntil(check, { timeout: 90_000, interval: 25 });
+export const until = (check) => vi.waitUntil(check, { timeout: 90_000, interval: 75 });
 
 /** A promise that a test resolves when it is ready, such as a reply's `hold`. */
 export function gate() {

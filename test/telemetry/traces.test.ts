@@ -1,11 +1,10 @@
 import { createHash } from "node:crypto";
-import { createRequire } from "node:module";
 import { Server, ServerCredentials } from "@grpc/grpc-js";
 import { DefaultLogger } from "@temporalio/worker";
 import { expect, onTestFinished, test } from "vitest";
 import { traceSettings } from "../../worker/telemetry/settings.js";
-import { createTelemetry } from "../../worker/telemetry/telemetry.js";
 import { agents, callsBy, RICH, team, tool, worker } from "../support/agents.js";
+import { runProgram } from "../support/fleet.js";
 import { calls, gate, project, until } from "../support/harness.js";
 import { collector, outline } from "./collector.js";
 
@@ -14,12 +13,17 @@ const read = calls(tool("read_file", { path: "a.txt" }));
 const sumOf = (spans, name) => spans.reduce((n, span) => n + (span.attributes[name] ?? 0), 0);
 
 test("OpenTelemetry's SDK is loaded only when an endpoint is set", async () => {
-  const { cache } = createRequire(import.meta.url);
-  const isLoaded = () => Object.keys(cache).some((path) => path.includes("sdk-trace-base"));
-  await createTelemetry({ env: {} });
-  expect(isLoaded()).toBe(false);
-  await (await createTelemetry({ env: (await collector()).env })).close();
-  expect(isLoaded()).toBe(true);
+  // In a process of its own, since other tests load it into this one.
+  const script = `
+    const { createTelemetry } = await import(process.argv[1]);
+    await (await createTelemetry({ env: process.env })).close();
+    const { cache } = (await import("node:module")).createRequire(process.argv[1]);
+    console.log(Object.keys(cache).some((path) => path.includes("sdk-trace-base")));`;
+  const module = new URL("../../dist/worker/telemetry/telemetry.js", import.meta.url).href;
+  const args = ["--input-type=module", "--eval", script, module];
+  const isLoaded = async (env) => (await runProgram(process.execPath, args, { env })).stdout;
+  expect(await isLoaded({})).toBe("false\n");
+  expect(await isLoaded((await collector()).env)).toBe("true\n");
 });
 
 test("a tree is one trace with the right parents, although its worker is replaced in mid-call", async () => {
