@@ -2,9 +2,13 @@ import { defineConfig } from "vitest/config";
 
 const TESTS = "test/**/*.test.ts";
 const STANDALONE = "test/{aws,package,core,config,models,testing,tools,mcp,local}/**/*.test.ts";
-// An install takes minutes and whatever the registry has today, so it has scripts of its own.
-const INSTALL = process.env.COPPICE_INSTALL_FROM ? [] : ["test/package/**"];
-const NEVER = ["**/node_modules/**", "test/bench/**", ...INSTALL];
+// These pack and install for minutes, which CI on a slow machine cannot spare.
+const LONG = ["test/package/**", "test/lambda/bundle.test.ts"];
+const NEVER = [
+  "**/node_modules/**",
+  "test/bench/**",
+  ...(process.env.COPPICE_TEST_LONG ? [] : LONG),
+];
 
 export default defineConfig({
   test: {

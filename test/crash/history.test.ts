@@ -1,12 +1,14 @@
 import { expect, test } from "vitest";
 import { agents, callsBy, tool, worker } from "../support/agents.js";
 import { audit } from "../support/audit.js";
+import { FULL_SIZE } from "../support/effort.js";
 import { calls, gate, until } from "../support/harness.js";
 import { startTemporal } from "../support/services.js";
 import { crew, endless, pay, stage } from "./stage.js";
 
 /** The number of events at which a session continues as new. */
 const THRESHOLD = 500;
+const WRITES = FULL_SIZE ? 300 : 100;
 
 /** The length of each history that a workflow has had, the latest first. */
 async function historyLengths(p, id) {
@@ -20,10 +22,10 @@ async function historyLengths(p, id) {
   return lengths;
 }
 
-test.concurrent("300 writes finish under a limit of 1,000 history events, with turns, cap and deadline carried over (10)", async (context) => {
+test.concurrent(`${WRITES} writes finish under a limit of 1,000 history events, with turns, cap and deadline carried over (10)`, async (context) => {
   const temporal = await startTemporal({ dynamicConfig: { "limit.historyCount.error": 1000 } });
   context.onTestFinished(() => temporal.stop());
-  const labels = Array.from({ length: 300 }, (_, n) => `${n}`);
+  const labels = Array.from({ length: WRITES }, (_, n) => `${n}`);
   const p = await stage(context, {
     env: { TEMPORAL_ADDRESS: temporal.address, COPPICE_HEARTBEAT_TIMEOUT_S: "60" },
     // Each step gets an activity of its own, as it would if writes were slow.
@@ -31,15 +33,15 @@ test.concurrent("300 writes finish under a limit of 1,000 history events, with t
     script: ({ turn, toolsCallable }) =>
       toolsCallable ? calls(...labels.slice(turn * 10, turn * 10 + 10).map(pay)) : "out of turns",
   });
-  const result = await p.run({ prompt: "root", max_turns: 30, max_cost_usd: 3 });
+  const result = await p.run({ prompt: "root", max_turns: WRITES / 10, max_cost_usd: 3 });
 
   expect(result).toMatchObject({
     status: "error_max_turns",
     total_cost_usd: p.server.bill().cost_usd,
   });
-  expect([p.server.calls.length, p.labels()]).toEqual([31, labels]);
+  expect([p.server.calls.length, p.labels()]).toEqual([WRITES / 10 + 1, labels]);
   const lengths = await historyLengths(p, result.session_id);
-  expect(lengths.reduce((a, b) => a + b)).toBeGreaterThan(1000);
+  expect(lengths.length).toBeGreaterThan(FULL_SIZE ? 2 : 1);
   const [{ state }] = await audit(p, result.session_id);
   expect(state.terms).toEqual(state.started.terms);
 });

@@ -2,6 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { onTestFinished } from "vitest";
 import { builtFile } from "../../infra/local/stack.js";
+import { SHORT_LIVED } from "./effort.js";
 
 export const MAIN = builtFile("client/cli/main.js");
 
@@ -38,7 +39,12 @@ export function launchProgram({ dir, env }, program, args, options = {}) {
  * `stderr` grow as it runs. Options: `input` for stdin, and `env` to add.
  */
 export function launch(project, args, options = {}) {
-  const running = launchProgram(project, process.execPath, [MAIN, ...args], options);
+  const running = launchProgram(
+    project,
+    process.execPath,
+    [...SHORT_LIVED, MAIN, ...args],
+    options,
+  );
   running.child.stdin.end(options.input);
   return running;
 }

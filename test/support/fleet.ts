@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import pRetry from "p-retry";
+import { SHORT_LIVED } from "./effort.js";
 
 const CLI = fileURLToPath(new URL("../../dist/client/cli/main.js", import.meta.url));
 
@@ -23,7 +24,8 @@ export function runProgram(program, args, options) {
   });
 }
 
-export const runCli = (args, options) => runProgram(process.execPath, [CLI, ...args], options);
+export const runCli = (args, options) =>
+  runProgram(process.execPath, [...SHORT_LIVED, CLI, ...args], options);
 
 /** Follows a process's JSON log. A line that is not JSON fails the test run. */
 export function followLog(child) {
@@ -61,7 +63,7 @@ export function followLog(child) {
 
 /** `coppice worker`, as built. Await `logged("Serving")`, and `kill()` it at the end. */
 export function spawnFleetWorker(args, options) {
-  const child = spawn(process.execPath, [CLI, "worker", ...args], options);
+  const child = spawn(process.execPath, [...SHORT_LIVED, CLI, "worker", ...args], options);
   return { ...followLog(child), signal: (name) => child.kill(name) };
 }
 

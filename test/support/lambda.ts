@@ -1,6 +1,7 @@
 import { fork } from "node:child_process";
 import { once } from "node:events";
 import { fileURLToPath } from "node:url";
+import { SHORT_LIVED } from "./effort.js";
 import { AWS_ENV, followLog, runCli } from "./fleet.js";
 
 const RUNTIME = fileURLToPath(new URL("./lambda-runtime.js", import.meta.url));
@@ -25,7 +26,7 @@ export async function coldStart(bundle, env) {
   const child = fork(RUNTIME, {
     cwd: bundle,
     env: { ...AWS_ENV, LAMBDA_TASK_ROOT: bundle, ...env },
-    execArgv: [],
+    execArgv: SHORT_LIVED,
     silent: true,
   });
   const followed = followLog(child);

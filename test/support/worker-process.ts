@@ -1,13 +1,19 @@
 import { fork } from "node:child_process";
 import { once } from "node:events";
 import { fileURLToPath } from "node:url";
+import { SHORT_LIVED } from "./effort.js";
 
 const MAIN = fileURLToPath(new URL("../../dist/worker/main.js", import.meta.url));
 
 /** The built worker in a process of its own, for tests that kill, stop or freeze one. */
 export async function spawnWorker(cwd, env) {
   const stderr = process.env.COPPICE_TEST_LOG ? "inherit" : "ignore";
-  const child = fork(MAIN, { cwd, env, execArgv: [], stdio: ["ignore", "ignore", stderr, "ipc"] });
+  const child = fork(MAIN, {
+    cwd,
+    env,
+    execArgv: SHORT_LIVED,
+    stdio: ["ignore", "ignore", stderr, "ipc"],
+  });
   const exited = once(child, "exit");
   const [message] = await Promise.race([once(child, "message"), exited]);
   if (message?.type !== "ready") throw new Error(`The worker did not start: ${message?.message}`);
