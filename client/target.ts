@@ -2,10 +2,11 @@ import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import type { LoadedConfig } from "../infra/config/load.js";
 import { type Endpoints, endpointsFromEnv } from "../infra/endpoints.js";
+import { builtFile } from "../infra/local/built-file.js";
 import type { WorkerSpec } from "../infra/local/control.js";
 import { homeFor } from "../infra/local/home.js";
 import type { Env } from "../infra/local/programs.js";
-import { builtFile, ensureStack } from "../infra/local/stack.js";
+import { ensureStack } from "../infra/local/stack.js";
 import { stackVariables } from "../infra/local/variables.js";
 
 /** What a worker reads without the config naming it: providers' settings, proxies and Coppice's own. */

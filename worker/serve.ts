@@ -1,7 +1,7 @@
 import { Client } from "@temporalio/client";
 import { NativeConnection, Worker, type WorkerOptions } from "@temporalio/worker";
 import type { Endpoints } from "../infra/endpoints.js";
-import { builtFile } from "../infra/local/stack.js";
+import { builtFile } from "../infra/local/built-file.js";
 import { connectLazily } from "../infra/temporal-connection.js";
 import { createRuntime, type Runtime, type RuntimeOptions } from "./runtime.js";
 import { SHIFT_OPTIONS, type Shift, startShift } from "./shift.js";

@@ -1,7 +1,7 @@
 import { mkdirSync } from "node:fs";
-import { createRequire } from "node:module";
 import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
+import { builtFile } from "./built-file.js";
 import { Child, type Observer } from "./child.js";
 
 export const LOOPBACK = "127.0.0.1";
@@ -65,7 +65,7 @@ export function launchDynalite(options: Observer & { dir: string; port: number }
   const { dir, port } = options;
   mkdirSync(dir, { recursive: true });
   const args = [
-    [createRequire(import.meta.url).resolve("dynalite/cli.js")],
+    [builtFile("infra/local/dynalite-main.js")],
     ["--host", LOOPBACK, "--port", `${port}`, "--path", join(dir, "data")],
     ["--createTableMs", "0", "--updateTableMs", "0", "--deleteTableMs", "0"],
   ].flat();

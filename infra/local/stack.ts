@@ -2,10 +2,10 @@ import type { StdioOptions } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { realpathSync, rmSync } from "node:fs";
-import { createRequire } from "node:module";
 import type { Socket } from "node:net";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { CoppiceError } from "../../core/errors.js";
+import { builtFile } from "./built-file.js";
 import { Child } from "./child.js";
 import { ask, type Request, type StackStatus, type WorkerSpec } from "./control.js";
 import { prepareHome, readState, type StackState, statePath, writeState } from "./home.js";
@@ -33,12 +33,6 @@ export interface StackOptions {
 
 /** One open socket for each home in use. A stack is not idle while a process holds one. */
 const holds = new Map<string, Socket>();
-
-/** The path of a file in this package's build. */
-export function builtFile(name: string): string {
-  const manifest = createRequire(import.meta.url).resolve("coppice/package.json");
-  return join(dirname(manifest), "dist", name);
-}
 
 /** Returns the home's running stack, which it starts or mends if need be. */
 export async function ensureStack(options: StackOptions): Promise<StackStatus> {

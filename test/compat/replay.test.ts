@@ -3,7 +3,7 @@ import { basename } from "node:path";
 import proto from "@temporalio/proto";
 import { Worker } from "@temporalio/worker";
 import { expect, test } from "vitest";
-import { builtFile } from "../../infra/local/stack.js";
+import { builtFile } from "../../infra/local/built-file.js";
 import { collect } from "../support/collect.js";
 import { saved, tracesOfMachine } from "./saved.js";
 import { SCENES } from "./scenes.js";

@@ -5,7 +5,7 @@ import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 import { expect, onTestFinished, test } from "vitest";
-import { builtFile } from "../../infra/local/stack.js";
+import { builtFile } from "../../infra/local/built-file.js";
 import { living, project, WAIT } from "../local/project.js";
 
 const IDLE_MS = 1000;

@@ -9,9 +9,10 @@ import { DynamoDB } from "@aws-sdk/client-dynamodb";
 import { Client, Connection } from "@temporalio/client";
 import { afterAll, describe, expect, onTestFinished, test } from "vitest";
 import { endpointsFromEnv } from "../../infra/endpoints.js";
+import { builtFile } from "../../infra/local/built-file.js";
 import { readState } from "../../infra/local/home.js";
 import { freePort } from "../../infra/local/servers.js";
-import { builtFile, stackStatus, stopStack } from "../../infra/local/stack.js";
+import { stackStatus, stopStack } from "../../infra/local/stack.js";
 import { stackVariables } from "../../infra/local/variables.js";
 import { living, project, WAIT } from "./project.js";
 

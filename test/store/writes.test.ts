@@ -1,3 +1,6 @@
+import { randomBytes } from "node:crypto";
+import { readdirSync, statSync } from "node:fs";
+import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { headerOf } from "../../core/summary.js";
 import { key } from "../../infra/store/dynamo.js";
@@ -135,4 +138,19 @@ test("a SIGKILL of dynalite loses no write that it acknowledged", async () => {
 
   const stored = await store.dynamo.keysOf("p");
   expect(stored.map(({ sk }) => sk.S).sort()).toEqual(acknowledged.sort());
+});
+
+test("dynalite gives back the disk of overwritten items, although queries have read them", async () => {
+  const dynalite = await startDynalite();
+  onTestFinished(dynalite.stop);
+  const { store } = await table({ target: dynalite.endpoint });
+  // 80 MB are written, and only the last item stays in use.
+  for (let n = 0; n < 240; n++) {
+    await store.dynamo.put({ Item: { ...key("p", "s"), data: { B: randomBytes(250_000) } } });
+    await store.dynamo.keysOf("p");
+  }
+  const data = join(dynalite.dir, "data");
+  const sizeOf = (name) => statSync(join(data, name), { throwIfNoEntry: false })?.size ?? 0;
+  const bytes = () => readdirSync(data).reduce((sum, name) => sum + sizeOf(name), 0);
+  await expect.poll(bytes, { timeout: 30_000 }).toBeLessThan(30e6);
 });

@@ -1,7 +1,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { onTestFinished } from "vitest";
-import { builtFile } from "../../infra/local/stack.js";
+import { builtFile } from "../../infra/local/built-file.js";
 import { SHORT_LIVED } from "./effort.js";
 
 export const MAIN = builtFile("client/cli/main.js");

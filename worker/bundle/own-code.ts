@@ -2,7 +2,7 @@ import { createRequire } from "node:module";
 import { dirname, join, relative } from "node:path";
 import { build, type Plugin } from "esbuild";
 import type { BundleManifest } from "../../infra/bundle-manifest.js";
-import { builtFile } from "../../infra/local/stack.js";
+import { builtFile } from "../../infra/local/built-file.js";
 import type { Files } from "./files.js";
 import { packageFiles } from "./packages.js";
 

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { Hono } from "hono";
 import { getMimeType } from "hono/utils/mime";
-import { builtFile } from "../../../infra/local/stack.js";
+import { builtFile } from "../../../infra/local/built-file.js";
 
 const PAGES = ["/", "/approvals", "/sessions/*"];
 
