@@ -2,8 +2,8 @@
 // iterators lack, so each one stays open and pins the memory and the files that it could see.
 import { createRequire } from "node:module";
 
-const require = createRequire(createRequire(import.meta.url).resolve("dynalite"));
-const { prototype } = require("level").Level;
+const fromDynalite = createRequire(createRequire(import.meta.url).resolve("dynalite"));
+const { prototype } = fromDynalite("level").Level;
 
 for (const method of ["keys", "values"]) {
   const open = prototype[method];
@@ -13,4 +13,4 @@ for (const method of ["keys", "values"]) {
   };
 }
 
-require("./cli.js");
+fromDynalite("./cli.js");
