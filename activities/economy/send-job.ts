@@ -1,13 +1,13 @@
 import { randomBytes } from "node:crypto";
 import pLimit from "p-limit";
-import type { PreparedCall } from "../../core/schema/economy.js";
+import type { JobDraft } from "../../core/schema/economy.js";
 import type { Versioned } from "../../infra/store/store.js";
 import { abortableUntil } from "../session/aborting.js";
 import { customId, type Job, jobKey, type QueuedCall } from "./queue.js";
 import { loadQueuedRequest } from "./queued-call.js";
 import { conclude, nextPoll, PARALLEL, type Tending } from "./tending.js";
 
-/** A job is built in memory. The provider takes up to 256 MB and 100,000 requests. */
+/** The provider takes up to 256 MB and 100,000 requests. The last calls to be added may pass this. */
 const JOB_BYTES = 64 * 1024 * 1024;
 const JOB_REQUESTS = 50_000;
 /** An upload gets this long, and a second more for each of these many bytes. */
@@ -18,8 +18,17 @@ const LISTING_MS = 15_000;
 
 /** Sends as many of the `waiting` calls as one job holds. */
 export async function sendJob(tending: Tending, waiting: Versioned<QueuedCall>[]): Promise<void> {
-  const { deps, queue, model, signal } = tending;
-  const { clock, gateway } = deps;
+  const draft = tending.deps.gateway.batches(tending.model, tending.signal).draft();
+  await fillAndSubmit(tending, draft, waiting).finally(draft.close);
+}
+
+async function fillAndSubmit(
+  tending: Tending,
+  draft: JobDraft,
+  waiting: Versioned<QueuedCall>[],
+): Promise<void> {
+  const { deps, queue, signal } = tending;
+  const { clock } = deps;
   const job: Versioned<Job> = {
     key: jobKey(randomBytes(8).toString("hex")),
     version: 0,
@@ -28,34 +37,28 @@ export async function sendJob(tending: Tending, waiting: Versioned<QueuedCall>[]
   await queue.save(job);
 
   const taken: Versioned<QueuedCall>[] = [];
-  const prepared = new Map<string, PreparedCall>();
-  let bytes = 0;
   await pLimit(PARALLEL / 4).map(waiting.slice(0, JOB_REQUESTS), async (call) => {
-    if (bytes >= JOB_BYTES || signal.aborted) return;
+    if (draft.bytes() >= JOB_BYTES || signal.aborted) return;
     // A paused session begins nothing. It queues the call again when it is resumed.
     if ((await deps.store.headers.get(call.value.session_id))?.paused)
       return conclude(tending, call, null);
     const request = await loadQueuedRequest(deps, call.value);
     if (!request) return queue.delete(call.key);
-    const built =
-      "failure" in request ? request : await gateway.batches(model, signal).prepare(request);
     if (!(await queue.save(call, { job: job.key }))) return;
-    if (built.type === "error") return conclude(tending, call, built);
+    const error =
+      "failure" in request ? request : await draft.add(customId(job.key, call.key), request);
+    if (error) return conclude(tending, call, error);
     taken.push(call);
-    prepared.set(customId(job.key, call.key), built);
-    bytes += built.body.length;
   });
   if (taken.length === 0 || signal.aborted) return queue.drop(job);
 
   const at = clock.now();
-  const deadline = at + UPLOAD_MS + Math.ceil((1000 * bytes) / UPLOAD_BYTES_PER_S);
+  const deadline = at + UPLOAD_MS + Math.ceil((1000 * draft.bytes()) / UPLOAD_BYTES_PER_S);
   const sending = { at, arrives_by: deadline + LISTING_MS, requests: taken.length };
   if (!(await queue.save(job, { phase: "sending", ...sending }))) return;
   // After a freeze, another attempt may have found no trace of this job and sent its calls again.
   if (clock.now() >= deadline) return;
-  const sent = await abortableUntil(clock, deadline, [signal], (upload) =>
-    gateway.batches(model, upload).submit(prepared),
-  );
+  const sent = await abortableUntil(clock, deadline, [signal], draft.submit);
 
   if (sent.type === "job") {
     const poll_at = nextPoll(at, clock.now());

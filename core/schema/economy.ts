@@ -44,11 +44,13 @@ export interface ProviderJob {
   has_ended: boolean;
 }
 
-/** One call in the provider's own form, as JSON, with the beta features that it needs. */
-export interface PreparedCall {
-  type: "prepared";
-  body: Buffer;
-  betas: string[];
+/** A job that is being put together. Close it, whether or not it was submitted. */
+export interface JobDraft {
+  /** Gives the error of a call that cannot be sent, and leaves that call out. */
+  add(customId: string, request: ModelRequest): Promise<ModelError | undefined>;
+  bytes(): number;
+  submit(upload: AbortSignal): Promise<ProviderJob | ModelError>;
+  close(): Promise<void>;
 }
 
 export interface JobResult {
@@ -60,8 +62,7 @@ export interface JobResult {
 
 /** Message Batches for one model. Each method sends one request or none, and returns its errors. */
 export interface MessageBatches {
-  prepare(request: ModelRequest): Promise<PreparedCall | ModelError>;
-  submit(calls: Map<string, PreparedCall>): Promise<ProviderJob | ModelError>;
+  draft(): JobDraft;
   poll(id: string): Promise<ProviderJob | ModelError>;
   cancel(id: string): Promise<ProviderJob | ModelError>;
   /** Newest first. It ends after an error, as `results` does. */

@@ -37,7 +37,7 @@ export function createMessageBatches(clock, provider, plan = (_job) => ({})) {
     await clock.sleep(ms, job.cancel.signal);
     const isCancelled = job.cancel.signal.aborted;
     job.results = await Promise.all(
-      job.requests.map(async ([custom_id, { body }], index) => {
+      job.requests.map(async ([custom_id, body], index) => {
         const was_cancelled = isCancelled && index >= begun;
         const outcome = was_cancelled || expires ? failed({}) : await answer(JSON.parse(body));
         return { type: "result", custom_id, was_cancelled, read: async () => outcome };
@@ -45,26 +45,28 @@ export function createMessageBatches(clock, provider, plan = (_job) => ({})) {
     );
   }
 
+  async function submit(requests) {
+    const id = `job${jobs.length}`;
+    const cancel = new AbortController();
+    const job = { id, index: jobs.length, created_at: clock.now(), requests, polls: 0, cancel };
+    const planned = plan(job);
+    if (planned.submit === "refused") return failed({});
+    if (planned.submit !== "lost") {
+      jobs.push(Object.assign(job, { isDown: planned.isDown }));
+      void run(job, planned);
+    }
+    return planned.submit ? failed({ free: false }) : describe(job);
+  }
+
   const api = {
-    prepare: async (request) => ({ type: "prepared", body: JSON.stringify(request), betas: [] }),
-    async submit(calls) {
-      const id = `job${jobs.length}`;
-      const cancel = new AbortController();
-      const job = {
-        id,
-        index: jobs.length,
-        created_at: clock.now(),
-        requests: [...calls],
-        polls: 0,
-        cancel,
+    draft() {
+      const requests = [];
+      return {
+        add: async (id, request) => void requests.push([id, JSON.stringify(request)]),
+        bytes: () => requests.reduce((sum, [, body]) => sum + body.length, 0),
+        submit: () => submit(requests),
+        close: async () => {},
       };
-      const planned = plan(job);
-      if (planned.submit === "refused") return failed({});
-      if (planned.submit !== "lost") {
-        jobs.push(Object.assign(job, { isDown: planned.isDown }));
-        void run(job, planned);
-      }
-      return planned.submit ? failed({ free: false }) : describe(job);
     },
     async poll(id) {
       find(id).polls++;

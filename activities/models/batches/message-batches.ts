@@ -2,7 +2,7 @@ import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
 import { type Dispatcher, request } from "undici";
 import { z } from "zod";
-import type { MessageBatches, PreparedCall, ProviderJob } from "../../../core/schema/economy.js";
+import type { JobDraft, MessageBatches, ProviderJob } from "../../../core/schema/economy.js";
 import type { ModelError, ModelOutcome, ModelRequest } from "../../../core/schema/model.js";
 import { readApiKey } from "../http/credentials.js";
 import { chooseDispatcher, findProxy } from "../http/proxy.js";
@@ -11,6 +11,7 @@ import type { Env } from "../providers.js";
 import { diagnose, refusedBeforeSending } from "../response/failure.js";
 import { type Route, resolveBaseUrl } from "../route.js";
 import { OfflineExchange, playError, playMessage } from "./offline-exchange.js";
+import { Spool } from "./spool.js";
 
 const STALL_TIMEOUT_MS = 60_000;
 
@@ -59,17 +60,18 @@ export interface BatchesOptions {
 interface Endpoint {
   method: "GET" | "POST";
   path: string;
-  chunks?: Buffer[];
+  json?: Spool;
   betas?: string[];
+  signal?: AbortSignal;
 }
 
 /** Anthropic's Message Batches. The AI SDK still builds each request and reads each reply. */
 export function createMessageBatches(options: BatchesOptions): MessageBatches {
-  const { env, signal } = options;
+  const { env } = options;
 
   /** Sends one request, and gives what `read` makes of the response, or else the error. */
   async function* ask<T>(
-    { method, path, chunks = [], betas = [] }: Endpoint,
+    { method, path, json, betas = [], signal = options.signal }: Endpoint,
     read: (body: Dispatcher.ResponseData["body"]) => AsyncIterable<T>,
   ): AsyncGenerator<T | ModelError> {
     const exchange = new OfflineExchange();
@@ -79,9 +81,10 @@ export function createMessageBatches(options: BatchesOptions): MessageBatches {
       key = readApiKey(route.provider, env);
       const url = new URL(`${resolveBaseUrl(route.provider, env)}/messages/batches${path}`);
       origin = url.origin;
-      const upload = function* () {
+      const chunks = await json?.read();
+      const upload = async function* () {
         exchange.sent = true;
-        yield* chunks;
+        yield* chunks ?? [];
       };
       const { statusCode, headers, body } = await request(url, {
         dispatcher: chooseDispatcher(findProxy(url, env)),
@@ -90,12 +93,9 @@ export function createMessageBatches(options: BatchesOptions): MessageBatches {
           "x-api-key": key ?? "",
           "anthropic-version": "2023-06-01",
           ...(betas.length > 0 && { "anthropic-beta": betas.join(",") }),
-          ...(chunks.length > 0 && {
-            "content-type": "application/json",
-            "content-length": String(chunks.reduce((sum, { length }) => sum + length, 0)),
-          }),
+          ...(json && { "content-type": "application/json", "content-length": `${json.bytes}` }),
         },
-        body: chunks.length > 0 ? Readable.from(upload(), { objectMode: false }) : undefined,
+        body: json && Readable.from(upload(), { objectMode: false }),
         signal,
         headersTimeout: STALL_TIMEOUT_MS,
         bodyTimeout: STALL_TIMEOUT_MS,
@@ -140,25 +140,32 @@ export function createMessageBatches(options: BatchesOptions): MessageBatches {
     return { type: "error", failure, transient: true, free: true, partial_text: "" } as const;
   }
 
-  return {
-    async prepare(call) {
-      const exchange = new OfflineExchange();
-      const outcome = await options.call(call, exchange);
-      if (!exchange.request) return outcome as ModelError;
-      const { stream: _, ...params } = JSON.parse(exchange.request.body as string);
-      const betas = new Headers(exchange.request.headers).get("anthropic-beta")?.split(",") ?? [];
-      return { type: "prepared", body: Buffer.from(JSON.stringify(params)), betas };
-    },
+  function draft(): JobDraft {
+    const json = new Spool();
+    const betas = new Set<string>();
+    return {
+      async add(custom_id, call) {
+        const exchange = new OfflineExchange();
+        const outcome = await options.call(call, exchange);
+        if (!exchange.request) return outcome as ModelError;
+        const { stream: _, ...params } = JSON.parse(exchange.request.body as string);
+        const needed = new Headers(exchange.request.headers).get("anthropic-beta");
+        for (const beta of needed?.split(",") ?? []) betas.add(beta);
+        const before = json.bytes === 0 ? '{"requests":[' : ",";
+        await json.append(before + JSON.stringify({ custom_id, params }));
+        return undefined;
+      },
+      bytes: () => json.bytes,
+      async submit(signal) {
+        await json.append("]}");
+        return askFor(Job, { method: "POST", path: "", json, betas: [...betas], signal });
+      },
+      close: () => json.close(),
+    };
+  }
 
-    submit(calls: Map<string, PreparedCall>) {
-      const entries = [...calls].flatMap(([id, { body }], index) => [
-        Buffer.from(`${index === 0 ? '{"requests":[' : "},"}{"custom_id":"${id}","params":`),
-        body,
-      ]);
-      const betas = [...new Set([...calls.values()].flatMap((call) => call.betas))];
-      const chunks = [...entries, Buffer.from("}]}")];
-      return askFor(Job, { method: "POST", path: "", chunks, betas });
-    },
+  return {
+    draft,
 
     poll: (id) => askFor(Job, { method: "GET", path: `/${id}` }),
 

@@ -1,4 +1,7 @@
-import { describe, expect, it, onTestFinished } from "vitest";
+import { mkdtempSync, readdirSync, rmdirSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { createGateway } from "../../../activities/models/gateway.js";
 import { startModelServer } from "../../../testing/index.js";
 import { collect } from "../../support/collect.js";
@@ -79,17 +82,19 @@ describe("Message Batches", () => {
     const providers = { p: { type: "anthropic", base_url: server.url, api_key_env: "KEY" } };
     const gateway = createGateway({ providers, env: { KEY } });
     const api = gateway.batches(`p/${model}`, new AbortController().signal);
-    const submit = async (...requests) => {
-      const prepared = await Promise.all(requests.map((request) => api.prepare(request)));
-      return api.submit(new Map(prepared.map((call, index) => [String(index), call])));
+    const submitAs = async (entries) => {
+      const draft = api.draft();
+      await Promise.all(entries.map(([id, request]) => draft.add(String(id), request)));
+      return draft.submit(new AbortController().signal).finally(draft.close);
     };
+    const submit = (...requests) => submitAs([...requests.entries()]);
     const finish = async ({ id }, ...requests) => {
       await until(async () => (await api.poll(id)).has_ended);
       const results = (await collect(api.results(id))).sort((a, b) => a.custom_id - b.custom_id);
       return Promise.all(results.map((result, index) => result.read(requests[index])));
     };
     const run = async (...requests) => finish(await submit(...requests), ...requests);
-    return { server, api, submit, finish, run };
+    return { server, api, submit, submitAs, finish, run };
   }
 
   it("carry tools and signed thinking through turns, at half the price", async () => {
@@ -145,11 +150,29 @@ describe("Message Batches", () => {
     expect((await collect(api.list())).at(100)).toMatchObject({ id: job.id, requests: 1 });
   });
 
-  it("report a submission as free only if the provider cannot have taken it", async () => {
+  it("are built on disk, in a file that has no name, and say so if they cannot be", async () => {
     const { api, submit, server } = await batches(() => "ok");
-    const prepared = await api.prepare(requestFor("p/m"));
+    const folder = mkdtempSync(join(tmpdir(), "coppice-spool-"));
+    onTestFinished(() => vi.unstubAllEnvs());
+    vi.stubEnv("TMPDIR", folder);
+    const draft = api.draft();
+    await draft.add("0", requestFor("p/m"));
+    expect(readdirSync(folder)).toEqual([]);
+    await draft.close();
 
-    expect(await api.submit(new Map([["a.b", prepared]]))).toMatchObject({
+    rmdirSync(folder);
+    expect(await submit(requestFor("p/m"))).toMatchObject({
+      failure: { message: expect.stringContaining("Point TMPDIR") },
+      free: true,
+      transient: true,
+    });
+    expect(server.batches).toEqual([]);
+  });
+
+  it("report a submission as free only if the provider cannot have taken it", async () => {
+    const { api, submit, submitAs, server } = await batches(() => "ok");
+
+    expect(await submitAs([["a.b", requestFor("p/m")]])).toMatchObject({
       free: true,
       transient: false,
     });
