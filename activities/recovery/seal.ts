@@ -3,6 +3,7 @@ import { buildGrant, type Grant, keepOwnPromises } from "../../core/authority/sp
 import { childrenIn, openCalls, type SessionState } from "../../core/log/state.js";
 import { buildResult } from "../../core/log/summary.js";
 import { reservedCall } from "../../core/money/reserve.js";
+import { type QueueName, queueFor } from "../../core/schema/economy.js";
 import type { NewEvent } from "../../core/schema/events.js";
 import type { Result } from "../../core/schema/result.js";
 import { dropQueued } from "../../core/step/next-step.js";
@@ -30,6 +31,8 @@ function settleMs(state: SessionState): number {
 /** What it takes to end a session from outside. Only a worker has one. */
 export interface Sealer extends LogHost, BudgetHost {
   describeWorkflow(sessionId: string): Promise<WorkflowState>;
+  /** Has the workflow that tends a queue look at it, and starts it if need be. */
+  nudge(queue: QueueName): Promise<void>;
 }
 
 /** A call that was reserved and never settled may have been billed in full, so it counts in full. */
@@ -92,7 +95,11 @@ export async function seal(
   if (!children) return undefined;
 
   const queued = state?.queued && (await collectCall(sealer, state, state.queued, true));
-  if (state?.queued && !queued) return undefined;
+  if (state?.queued && !queued) {
+    // The workflow that would cancel its job may be asleep, or have been terminated too.
+    await sealer.nudge(queueFor(sessionId, state.queued.model));
+    return undefined;
+  }
   const lost = !state
     ? []
     : queued

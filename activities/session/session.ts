@@ -1,7 +1,7 @@
 import type { Catalog } from "../../core/authority/plan.js";
 import type { Ledger } from "../../core/batch/ledger.js";
 import type { SessionState } from "../../core/log/state.js";
-import type { BatchGateway, QueueName } from "../../core/schema/economy.js";
+import type { BatchGateway } from "../../core/schema/economy.js";
 import { Outage } from "../../core/schema/errors.js";
 import type { Event } from "../../core/schema/events.js";
 import type { ModelGateway } from "../../core/schema/model.js";
@@ -22,8 +22,6 @@ export interface Dependencies extends Sealer, Post {
   catalog: Catalog;
   gateway: ModelGateway & BatchGateway;
   pacer: Pacer;
-  /** Has the workflow that tends a queue look at it, and starts it if need be. */
-  nudge(queue: QueueName): Promise<void>;
   toolbox: Toolbox;
   git: GitWorkspaces;
   /** The real path of the folder that a caller named. Throws if the worker does not allow it. */

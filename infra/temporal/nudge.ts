@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { Context } from "@temporalio/activity";
+import { asyncLocalStorage } from "@temporalio/activity";
 import type { Client } from "@temporalio/client";
 import { QUEUE_WORKFLOW, type QueueName, queueId } from "../../core/schema/economy.js";
 import { errorMessage, Outage } from "../../core/schema/errors.js";
@@ -8,12 +8,17 @@ import { NUDGE_SIGNAL } from "../../core/schema/protocol.js";
 /** The sessions that nudge one queue within this time share a signal. */
 const GATHER_MS = 200;
 
-/** Gives a function, for activities, that has a queue's workflow look at it, and starts it if need be. */
-export function createNudge(client: Client): (queue: QueueName) => Promise<void> {
+/** Gives a function that has a queue's workflow look at it, and starts it if need be. */
+export function createNudge(
+  client: Client,
+  servedQueue: () => string,
+): (queue: QueueName) => Promise<void> {
   const gathering = new Map<string, Promise<void>>();
 
   async function signal(workflowId: string, queue: QueueName): Promise<void> {
-    const { taskQueue, heartbeatTimeoutMs } = Context.current().info;
+    // The sweep runs outside any activity.
+    const { taskQueue = servedQueue(), heartbeatTimeoutMs } =
+      asyncLocalStorage.getStore()?.info ?? {};
     await sleep(GATHER_MS);
     gathering.delete(workflowId);
     const args = [

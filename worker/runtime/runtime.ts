@@ -117,7 +117,7 @@ export async function createRuntime(options: RuntimeOptions): Promise<Runtime> {
     catalog: createCatalog(loaded, env, toolbox.spawningTools),
     gateway,
     pacer: new Pacer(store.records, systemClock, providers, gateway),
-    nudge: createNudge(temporal),
+    nudge: createNudge(temporal, taskQueue),
     describeWorkflow: (id) => describeWorkflow(temporal, id),
     resolveWorkspace: (path) => resolveWorkspace(path, loaded.dir, workspaceRoots),
     listFiles: (workspace, pattern, signal) =>

@@ -194,9 +194,12 @@ test("a job that will not stop holds a cancel up for minutes only, and counts in
   expect(toNano(result.total_cost_usd)).toBeGreaterThan(world.billed());
 });
 
-test("a tree that is terminated has its job cancelled, and a restart keeps the replies that came", async () => {
+test.each([
+  ["a tree that is terminated", []],
+  ["a tree that is terminated with its polling workflow", ["R~economy-p/default"]],
+])("%s has its job cancelled, and a restart keeps the replies that came", async (_, more) => {
   const world = await untilChildrenWait({ batches: () => ({ begun: 1 }) });
-  for (const id of ["R", "R.1", "R.2", "R.3"]) world.temporal.terminate(id);
+  for (const id of ["R", "R.1", "R.2", "R.3", ...more]) world.temporal.terminate(id);
 
   expect((await world.finish()).unconfirmed_cost_usd).toBe(0);
   const result = await world.restart();
