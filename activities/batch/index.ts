@@ -4,7 +4,7 @@ import { BatchInput } from "../../core/batch/request.js";
 import { CoppiceError, parseOrRefuse } from "../../core/schema/errors.js";
 import { isRefusal } from "../../core/schema/protocol.js";
 import { failedBy } from "../../infra/temporal/describe.js";
-import { closeLedger } from "../recovery/seal-batch.js";
+import { closeLedger, hasOpenLane } from "../recovery/seal-batch.js";
 import { runActivity } from "../session/activity.js";
 import type { Dependencies } from "../session/session.js";
 import { admit } from "../teams/budgets.js";
@@ -50,6 +50,8 @@ export function createBatchActivities(deps: Dependencies): BatchActivities {
       runActivity(deps.clock, async ({ workflow: { workflowId: id } }) => {
         const ledger = await deps.store.batches.ledger(id);
         if (!ledger) throw new CoppiceError("not_found", `The batch ${id} was deleted.`);
+        const isCutShort = ledger.lanes.some(({ holds }) => holds);
+        if (isCutShort && (await hasOpenLane(deps, ledger))) return null;
         const fault = lane_failure
           ? failedBy(deps.redact(`A lane of the batch failed: ${lane_failure}`))
           : undefined;

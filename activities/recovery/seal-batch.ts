@@ -1,6 +1,6 @@
 import pLimit from "p-limit";
 import { type Ledger, passOver, type RowOutcome, release } from "../../core/batch/ledger.js";
-import { laneId } from "../../core/batch/protocol.js";
+import { groupLanes, laneGroupId, laneId } from "../../core/batch/protocol.js";
 import { rowSessionId } from "../../core/batch/selection.js";
 import { buildBatchEnd, type Closing } from "../../core/batch/summary.js";
 import { rowEnd, type Ticket } from "../../core/batch/tickets.js";
@@ -59,13 +59,21 @@ export async function closeLedger(
   return (await batches.save(ledger)) ? ledger.ended.result : undefined;
 }
 
+/** Lanes outlive a batch or a group that was terminated, and until they close they may start a row. */
+export async function hasOpenLane(sealer: Sealer, { id, lanes }: Ledger): Promise<boolean> {
+  const anyOpen = async (ids: string[]): Promise<boolean> =>
+    (await pLimit(16).map(ids, (each) => sealer.describeWorkflow(each))).some(({ open }) => open);
+  // Groups first, since one that is open may yet start a lane.
+  return (
+    (await anyOpen(groupLanes(lanes.length).map(({ from }) => laneGroupId(id, from)))) ||
+    anyOpen(lanes.map((_, lane) => laneId(id, lane)))
+  );
+}
+
 /** Like `seal`, for a batch whose workflow closed without recording its end. */
 export async function sealBatch(sealer: Sealer, ledger: Ledger): Promise<Result | undefined> {
   if (ledger.ended) return ledger.ended.result;
   const workflow = await sealer.describeWorkflow(ledger.id);
-  if (workflow.open) return undefined;
-  const lanes = await pLimit(16).map(ledger.lanes.keys(), (lane) =>
-    sealer.describeWorkflow(laneId(ledger.id, lane)),
-  );
-  return lanes.some(({ open }) => open) ? undefined : closeLedger(sealer, ledger, workflow.closing);
+  if (workflow.open || (await hasOpenLane(sealer, ledger))) return undefined;
+  return closeLedger(sealer, ledger, workflow.closing);
 }

@@ -6,6 +6,9 @@ import type { BatchInput } from "./request.js";
 
 export const BATCH_WORKFLOW = "batch";
 export const LANE_WORKFLOW = "batchLane";
+export const LANE_GROUP_WORKFLOW = "batchLaneGroup";
+/** More lanes than this are started through groups, so that no workflow has a long history to replay. */
+export const LANES_PER_GROUP = 100;
 export const ESTIMATE_WORKFLOW = "estimateBatch";
 /** Temporal's lowest. Anything else runs at 3. */
 export const BATCH_PRIORITY = 5;
@@ -24,6 +27,23 @@ export function laneId(batchId: string, lane: number): string {
   return `${batchId}~lane-${lane + 1}`;
 }
 
+export function laneGroupId(batchId: string, firstLane: number): string {
+  return `${batchId}~lanes-from-${firstLane + 1}`;
+}
+
+/** The lanes from `from`, up to but not including `to`. */
+export interface LaneRange {
+  from: number;
+  to: number;
+}
+
+export function groupLanes(lanes: number): LaneRange[] {
+  return Array.from({ length: Math.ceil(lanes / LANES_PER_GROUP) }, (_, group) => ({
+    from: group * LANES_PER_GROUP,
+    to: Math.min(lanes, (group + 1) * LANES_PER_GROUP),
+  }));
+}
+
 export function isLaneOf(batchId: string, workflowId = ""): boolean {
   return workflowId.startsWith(`${batchId}~lane-`);
 }
@@ -39,6 +59,8 @@ export interface LaneCursor {
   rejection?: string;
   heartbeat_timeout_s?: number;
 }
+
+export type LaneGroup = LaneRange & Pick<LaneCursor, "batch_id" | "run" | "heartbeat_timeout_s">;
 
 /** To `wait` is to ask again soon, and to `sleep` is to ask again when woken. */
 export type LaneOrder =
