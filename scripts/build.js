@@ -55,8 +55,11 @@ async function failureOf(...args) {
 
 async function bundleWorkflows() {
   const { bundleWorkflowCode, DefaultLogger } = await import("@temporalio/worker");
+  const workflowsPath = join(root, "dist/workflows/index.js");
   const { code } = await bundleWorkflowCode({
-    workflowsPath: join(root, "dist/workflows/index.js"),
+    workflowsPath,
+    // These keep no state, so all workflows can share one copy.
+    preloadModules: [join(root, "dist/worker/runtime/workflow-sandbox.js"), workflowsPath],
     logger: new DefaultLogger("ERROR"),
   });
   return publish("dist/workflow-bundle.js", code);
