@@ -15,6 +15,7 @@ import { admitRoot, returnInstalment } from "../teams/budgets.js";
 import { abortableUntil } from "./aborting.js";
 import { type Attempt, runActivity } from "./activity.js";
 import { recordArrivals } from "./arrivals.js";
+import { ChildEnds } from "./child-ends.js";
 import { type Claim, claimLog, FoldedLogs, type WorkflowRun } from "./claim.js";
 import { Grants } from "./grants.js";
 import { readInbox, sendMessages } from "./inbox.js";
@@ -79,6 +80,7 @@ function pageOfStarts(
 export function createSessionActivities(deps: Dependencies): SessionActivities {
   const folded = new FoldedLogs();
   const grants = new Grants(deps.store, folded);
+  const childEnds = new ChildEnds();
   const quarantine = new Quarantine(deps.clock);
 
   async function work(
@@ -89,7 +91,9 @@ export function createSessionActivities(deps: Dependencies): SessionActivities {
   ): Promise<Progress> {
     const { log } = session;
     const { state } = log;
-    const unsealed = state.ended ? [] : await recordArrivals(session, advance);
+    const unsealed = state.ended
+      ? []
+      : await recordArrivals(session, advance, (id, run) => childEnds.take(workflow, id, run));
     const { report } = state.funds;
     if (advance.woken || report?.request) await readInbox(session);
     // A paused batch answers a report by waking its rows, so a paused row must not ask again.
@@ -123,10 +127,13 @@ export function createSessionActivities(deps: Dependencies): SessionActivities {
     await Promise.all(
       (state.ended ? [state.ended] : asked).map((event) => deps.notify(event, state)),
     );
+    const parent = state.started.parent_session_id !== null && advance.opening?.parent;
+    if (state.ended && parent) childEnds.keep(parent, log.sessionId, state.ended);
     if (state.ended) return { result: toWorkflowResult(state.ended.result, state) };
 
     const { start, seq } = pageOfStarts(grants.issue(workflow, state, advance.seq), state);
-    folded.keep(workflow, state);
+    // A provider batch takes hours, and thousands of sessions may wait for one.
+    if (!state.queued) folded.keep(workflow, state);
     const { wake, until, stop_children } = wait;
     const progress = { seq, start, unsealed, stop_children, read_inbox: true, task_queue };
     if (seq < state.seq) return { ...progress, wake: "now" };

@@ -5,6 +5,8 @@ import type { Ticket } from "../../core/batch/tickets.js";
 
 export const TICKETS_PER_PAGE = 500;
 const CACHE_BYTES = 32 * 1024 * 1024;
+/** Rows start in order, so a page that has gone unread for this long is likely to be done with. */
+const UNUSED_MS = 15_000;
 
 /** A batch's ledger, and the blobs that it names. */
 export abstract class Batches {
@@ -14,6 +16,9 @@ export abstract class Batches {
   constructor(blobs: { text(batchId: string, ref: string): Promise<string> }) {
     this.#parsed = new LRUCache({
       maxSize: CACHE_BYTES,
+      ttl: UNUSED_MS,
+      ttlAutopurge: true,
+      updateAgeOnGet: true,
       ignoreFetchAbort: true,
       async fetchMethod(_key, _stale, { context, options }) {
         const json = await blobs.text(context.batchId, context.ref);

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { promisify } from "node:util";
-import { gunzip, gzip, gzipSync } from "node:zlib";
+import { gunzip, gunzipSync, gzip, gzipSync } from "node:zlib";
 import { Blobs } from "../store.js";
 import { type Dynamo, key } from "./client.js";
 
@@ -14,7 +14,10 @@ export async function compress(data: string | Uint8Array): Promise<Buffer> {
   return (data.length < INLINE_BYTES ? gzipSync : promisify(gzip))(data, { level: 1 });
 }
 
-export const decompress: (data: Uint8Array) => Promise<Buffer> = promisify(gunzip);
+export async function decompress(data: Uint8Array): Promise<Buffer> {
+  // Text packs to about a quarter.
+  return (data.length < INLINE_BYTES / 4 ? gunzipSync : promisify(gunzip))(data);
+}
 
 export function blobPartition(sessionId: string): string {
   return `B#${sessionId}`;
