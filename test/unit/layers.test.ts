@@ -47,7 +47,7 @@ test("the linter refuses a cycle and each import against the layers, and no othe
   expect(paths.sort()).toEqual(Object.keys(REFUSED).sort());
 });
 
-// Temporal runs each module again for every workflow, so one library's setup is paid by every child.
+// A team's own bundle runs each module again for every workflow, so every child pays a library's setup.
 test("the workflows load no library but Temporal's, not even through core", async () => {
   const { metafile } = await build({
     entryPoints: ["workflows/index.ts"],
