@@ -37,9 +37,9 @@ const closed = (p, id) => until(async () => !(await p.coppice.backend.describeWo
 for (const [name, scene] of Object.entries(SCENES)) {
   record(`${name}.history.json`, scene, async (p, id) => {
     const histories = [];
-    const keep = async () => {
-      if (!scene.open) await closed(p, id);
-      const runs = await historiesOf(p, id);
+    const keep = async (workflowId = id) => {
+      if (!scene.open) await closed(p, workflowId);
+      const runs = await historiesOf(p, workflowId);
       histories.push(...runs.filter(({ workflow_id }) => scene.only?.test(workflow_id) ?? true));
     };
     await scene.play(p, id, keep);

@@ -32,7 +32,7 @@ export async function historiesOf(p, workflow_id, runId?) {
   return [...earlier, { workflow_id, events }, ...below.flat()];
 }
 
-/** Every item of a project's table, as DynamoDB sends it. */
+/** The items of a project's table, as DynamoDB sends them, but for the one that names its Temporal server. */
 export async function itemsOf({ coppice: { backend } }) {
   const client = new DynamoDBClient(backend.endpoints.dynamodb);
   const pages = await collect(paginateScan({ client }, { TableName: backend.endpoints.table }));
@@ -40,7 +40,7 @@ export async function itemsOf({ coppice: { backend } }) {
   const asText = (_, value) => (value?.B ? { B: Buffer.from(value.B).toString("base64") } : value);
   const items = JSON.parse(
     JSON.stringify(
-      pages.flatMap(({ Items }) => Items),
+      pages.flatMap(({ Items }) => Items).filter(({ pk }) => pk.S !== "R#table"),
       asText,
     ),
   );

@@ -1,6 +1,8 @@
 import { NativeConnection, Worker } from "@temporalio/worker";
+import { expect } from "vitest";
+import { queueId } from "../../../core/schema/economy.js";
 import { agents, callsBy, echo, lead, RICH, team, tool, worker } from "../../support/agents.js";
-import { calls, until } from "../../support/harness.js";
+import { calls, gate, until } from "../../support/harness.js";
 import { atFirst, endless } from "../crash/stage.js";
 import { bundleOwnWorkflows } from "./recorder.js";
 
@@ -33,6 +35,41 @@ const laneHasWaited = (p, id, count) =>
     return JSON.stringify(histories).includes("timerFired");
   });
 
+/** A reply that is held back until `release`, so that an operator can act in the middle of a call. */
+function heldReply(reply) {
+  const held = gate();
+  return Object.assign(() => held.then(() => reply), { release: held.open });
+}
+
+/** Pauses while a held call is in flight, and returns once all is still. */
+async function pauseDuring(handle, reply) {
+  const pausing = handle.pause();
+  await until(async () => (await handle.header()).paused);
+  reply.release();
+  await pausing;
+}
+
+/** A tree that is paused in the middle of a child's call, told, raised and resumed. */
+export function steeredTree() {
+  const reply = heldReply(calls(save("notes")));
+  return {
+    config: team({}, { tools: ["save_artifact"] }, RICH),
+    script: agents({ root: [calls(worker("w")), echo], w: [reply, "ok"] }),
+    async play(p, id) {
+      const handle = await start(p, id, { max_cost_usd: 5 });
+      await until(() => callsBy(p.server, "w").length > 0);
+      await pauseDuring(handle, reply);
+      await handle.tell("Be brief.");
+      await handle.raise({ add_cost_usd: 1 });
+      await expect(handle.raise({ max_cost_usd: 1 })).rejects.toThrow("cannot be lowered");
+      await handle.resume();
+      await handle.result();
+    },
+  };
+}
+
+const FIRST_ROW = heldReply("ok");
+
 /** A child that needs three turns and may take one, so that it is given a last turn. */
 export const UNTIL_BOUND = {
   config: team({ max_turns: 1 }, { max_turns: 1, tools: ["glob"] }),
@@ -46,8 +83,9 @@ export const UNTIL_BOUND = {
 /**
  * The workflow histories to keep. A scene gives the options of a `project`, and `play`, which runs
  * the workflow `id` to its end. Every run of it and of its descendants is saved. `shows` names events
- * that the histories must hold. `play` calls `keep` to save a run before it starts the id again, and
- * an `open` scene is saved where `play` leaves it. To add one, add an entry and run `npm run record`.
+ * that the histories must hold. `play` calls `keep` to save a run before it starts the id again, or
+ * another workflow by its id. An `open` scene is saved where `play` leaves it. To add one, add an entry
+ * and run `npm run record -- NAME`.
  */
 export const SCENES = {
   join: {
@@ -202,6 +240,48 @@ export const SCENES = {
     async play(p, id) {
       const rows = Array.from({ length: 36 }, () => ({ prompt: "row" }));
       await (await p.coppice.batch({ id, rows, workspace: WORKSPACE, concurrency: 1 })).result();
+    },
+  },
+  "lane-groups": {
+    shows: ["childWorkflowExecutionCompleted"],
+    // The batch, and its second group, which has one lane.
+    only: /^[^~]*$|~lanes-from-101$/,
+    script: () => "ok",
+    async play(p, id) {
+      const rows = Array.from({ length: 101 }, () => ({ prompt: "row" }));
+      const options = { id, workspace: WORKSPACE, concurrency: 101, max_cost_usd: 5 };
+      await (await p.coppice.batch({ rows, ...options })).result();
+    },
+  },
+  steered: { shows: ["workflowExecutionSignaled", "markerRecorded"], ...steeredTree() },
+  "paused-batch": {
+    shows: ["workflowExecutionSignaled", "markerRecorded"],
+    script: agents({ first: FIRST_ROW, second: "ok" }),
+    async play(p, id) {
+      const rows = [{ prompt: "first" }, { prompt: "second" }];
+      const handle = await p.coppice.batch({ id, rows, workspace: WORKSPACE, concurrency: 1 });
+      await until(() => p.server.calls.length > 0);
+      await pauseDuring(handle, FIRST_ROW);
+      await reached(p, `${id}~lane-1`, "markerRecorded");
+      await handle.resume();
+      await handle.result();
+    },
+  },
+  "task-queue": {
+    shows: ["markerRecorded", "activityTaskCancelRequested"],
+    config: { profiles: { default: { task_queue: "unserved" } } },
+    async play(p, id) {
+      const handle = await start(p, id);
+      await reached(p, id, "markerRecorded");
+      await handle.cancel();
+    },
+  },
+  economy: {
+    shows: ["workflowExecutionSignaled", "timerFired"],
+    async play(p, id, keep) {
+      await (await start(p, id, { model: "claude", economy: true })).result();
+      const [{ model }] = await p.events(id, "call_queued");
+      await keep(queueId({ owner: id, model }));
     },
   },
   "open-join": {

@@ -1,8 +1,10 @@
 import { createHash } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
 import { agents, callsBy, echo, RICH, team, tool, worker } from "../../support/agents.js";
+import { png } from "../../support/files.js";
 import { calls, PRICE, until } from "../../support/harness.js";
 import { endless } from "../crash/stage.js";
-import { ASKS, save, start, UNTIL_BOUND } from "./scenes.js";
+import { ASKS, save, start, steeredTree, UNTIL_BOUND } from "./scenes.js";
 
 const inOrder = (...replies) => {
   let sent = 0;
@@ -114,6 +116,46 @@ export const STORED_SCENES = {
     config: team({ max_output_tokens: 500_000 }, {}, RICH),
     script: agents({ root: [calls(tool("nothing", { text: noise(352_000) })), "done"] }),
     play: finish,
+  },
+  steered: { shows: ['"still"', '"told"', '"raised"', '"message_refused"'], ...steeredTree() },
+  "economy-attachment": {
+    shows: ['"attached"', '"call_queued"'],
+    play: (p, id) =>
+      finish(p, id, {
+        model: "claude",
+        economy: true,
+        attachments: [{ name: "photo.png", data: png(8, 8) }],
+      }),
+  },
+  "flowing-money": {
+    shows: ['"child_funded"', '"money_recalled"'],
+    config: team({ max_output_tokens: 500 }, { tools: ["glob"], max_output_tokens: 4000 }),
+    script: agents({
+      root: [calls(worker("hungry"), worker("modest")), echo],
+      hungry: ({ turn, toolsCallable }) =>
+        turn < 8 && toolsCallable
+          ? calls(tool("nothing", { text: `${turn} `.repeat(4000) }))
+          : "FED",
+      modest: async ({ turn }) => {
+        await sleep(500);
+        return turn < 8 ? calls(tool("nothing", { turn })) : "ok";
+      },
+    }),
+    play: (p, id) => finish(p, id, { max_cost_usd: 0.7 }),
+  },
+  "mended-in-vain": {
+    shows: ['"children_reopened"', '"child_unchanged"', '"folder_marked"'],
+    config: team(
+      {},
+      { tools: ["write_file"] },
+      { policy: [{ tool: "write_file", decision: "allow" }] },
+    ),
+    script: agents({ root: [calls(worker("w")), echo], w: { error: { status: 400 } } }),
+    async play(p, id) {
+      const handle = await start(p, id);
+      await handle.result();
+      await (await handle.restart({ incomplete: true })).result();
+    },
   },
   running: runningTree({ mended: false }),
 };

@@ -2,12 +2,13 @@ import { dirname } from "node:path";
 import { expect, test } from "vitest";
 import { buildHeader, buildResult } from "../../../core/log/summary.js";
 import { toNano } from "../../../core/money/cost.js";
+import { Event } from "../../../core/schema/events.js";
 import { Header } from "../../../core/schema/result.js";
 import { auditLog } from "../../support/audit.js";
 import { collect } from "../../support/collect.js";
 import { calls, project, textOf, until } from "../../support/harness.js";
 import { crew, pay, stage } from "../crash/stage.js";
-import { foldLog, restoreItems } from "./folds.js";
+import { foldLog, restoreItems, sessionsIn } from "./folds.js";
 import { saved, TABLES } from "./saved.js";
 import { storedBatch, storedTree, WORKSPACE } from "./scenes.js";
 import { runningTree } from "./stored-scenes.js";
@@ -31,8 +32,7 @@ async function restored(items, worker) {
 }
 
 test("saved trees are listed, and fold to the headers and results that were stored", async () => {
-  for (const { name, content } of TREES) {
-    const types = new Set();
+  for (const { content } of TREES) {
     const { p, handle } = await restored(content, false);
     const tree = await handle.tree();
     expect(tree).toHaveLength(5);
@@ -41,14 +41,32 @@ test("saved trees are listed, and fold to the headers and results that were stor
       const state = auditLog(events);
       expect(buildHeader(state)).toMatchObject(Header.parse(header));
       expect(buildResult(state)).toMatchObject(state.ended.result);
-      for (const { type } of events) types.add(type);
     }
     const [artifact] = (await handle.result()).artifact_ids;
     expect(Buffer.from(await p.coppice.artifact(artifact)).toString()).toBe("The text of notes.");
-    // A new type of event belongs in `storedTree`, and so in the next release's recording.
-    expect(types).toEqual(eventTypesOf(dirname(name)));
   }
 });
+
+const RELEASES = TREES.map(({ name }) => dirname(name));
+
+// A new type of event needs a stored scene, and a new set of recordings.
+test("every type of event has been recorded", () => {
+  const recorded = RELEASES.flatMap((release) => [...eventTypesOf(release)]);
+  expect(new Set(recorded)).toEqual(new Set(Event.options.map(({ shape }) => shape.type.value)));
+});
+
+test.for(RELEASES)(
+  "the tables saved for %s hold every type of event that it had",
+  async (release) => {
+    const p = await project({ script: () => "unused", worker: false });
+    const items = saved(...TABLES)
+      .filter(({ name }) => dirname(name) === release)
+      .flatMap(({ content }) => content);
+    await restoreItems(p, items);
+    const logs = await Promise.all(sessionsIn(items).map((id) => p.events(id)));
+    expect(new Set(logs.flat().map(({ type }) => type))).toEqual(eventTypesOf(release));
+  },
+);
 
 test.for(saved(".folds.json"))("the logs behind $name mean what they did", async (folds) => {
   const stem = folds.name.replace(".folds.json", "");
