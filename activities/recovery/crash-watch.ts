@@ -85,6 +85,6 @@ export class CrashWatch {
 
   async #save(crashes: Crashes): Promise<void> {
     if (await this.records.put(COLLECTION, this.log.sessionId, crashes, this.#version++)) return;
-    throw new LogConflict(`Another attempt is working on ${this.log.sessionId}`);
+    throw new LogConflict(this.log.sessionId);
   }
 }

@@ -98,7 +98,8 @@ export async function readInbox(session: Session): Promise<void> {
       if (!log.state.ended) log.append(accept(log.state));
     }
     if (log.state.seq > seq) session.stopWaiting?.abort();
-    await log.flush();
+    // What means nothing to an attempt that has been replaced may be what its successor waits for.
+    await (log.state.seq > seq ? log.flush() : log.confirm());
     await deps.store.inbox.delete(log.sessionId, done);
     if (messages.length < MESSAGES_AT_ONCE) return;
   }

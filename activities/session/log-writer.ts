@@ -15,6 +15,10 @@ const CHILD_LISTING_MS = 500;
 /** Another writer got there first. This one writes nothing more. */
 export class LogConflict extends Error {
   override readonly name = "LogConflict";
+
+  constructor(sessionId: string) {
+    super(`Another writer has taken over the log of ${sessionId}`);
+  }
 }
 
 /** Sees each append once it is stored. `state` may already be further on. It must not throw. */
@@ -82,11 +86,18 @@ export class LogWriter {
     return this.#writing;
   }
 
+  /** Flushes, and finds out whether another writer has taken over, even with nothing to write. */
+  async confirm(): Promise<void> {
+    const last = (await this.host.store.logs.pageAt(this.sessionId)).at(-1);
+    if (last && last.seq >= this.state.seq) throw new LogConflict(this.sessionId);
+    await this.flush();
+  }
+
   async #write(): Promise<void> {
     const events = this.#queued.splice(0);
     if (events.length === 0) return;
     if (!(await this.host.store.logs.append(this.sessionId, events, this.#token))) {
-      throw new LogConflict(`Another writer has taken over the log of ${this.sessionId}`);
+      throw new LogConflict(this.sessionId);
     }
     this.host.onCommit?.(events, this.state);
     if (events.some(mayBeUnlisted) && !this.state.ended) this.#list();
