@@ -20,10 +20,13 @@ export function foldMoney(state: SessionState, event: MoneyEvent): void {
       state.terms = { ...state.terms, cap_nano: event.cap_nano };
       state.funds = { ...state.funds, report: event, last: undefined };
       break;
-    case "money_received":
+    case "money_received": {
+      const asked = state.funds.report?.request?.full ?? Number.POSITIVE_INFINITY;
+      const paidInFull = asked > 0 && event.cap_nano - state.terms.cap_nano >= asked;
       state.terms = { ...state.terms, cap_nano: event.cap_nano };
-      state.funds = { instalment: event, share: event.share_nano, last: event.last };
+      state.funds = { instalment: event, share: event.share_nano, last: event.last, paidInFull };
       break;
+    }
     case "money_recalled":
       state.funds.recalled = true;
       break;

@@ -61,6 +61,8 @@ export interface Funds {
   share: Nano;
   /** The last instalment's `last`, until the session has acted on it. */
   last?: MoneyLimit;
+  /** The last instalment was all that it had asked for. */
+  paidInFull?: boolean;
   recalled?: boolean;
 }
 

@@ -148,6 +148,14 @@ function canAsk(state: SessionState): boolean {
   return hasFunder(state) && cap_nano < (ceiling?.nano ?? Number.POSITIVE_INFINITY);
 }
 
+/** The limit that rules out more money, unless it is still worth asking. */
+function bindingLimit({ state, claims, free }: Books): MoneyLimit | undefined {
+  if (!canAsk(state)) return ownLimit(state);
+  // A need can grow while it is being met: the instalment's larger share raises what is kept back.
+  const outgrown = state.funds.paidInFull && claims.every(({ full }) => full > free);
+  return outgrown ? undefined : state.funds.last;
+}
+
 export const PAUSE_AT_CAP: NewEvent = { type: "paused", cause: "cap", by: "coppice" };
 
 /** Whether reaching `limit` pauses the tree, so that no agent should make do or end. */
@@ -202,7 +210,7 @@ export function moveMoney(state: SessionState, situation: Situation, now: number
   );
   if (instalments.length > 0) return { events: instalments };
 
-  const limit = canAsk(state) ? funds.last : ownLimit(state);
+  const limit = bindingLimit(books);
   if (claims.length > 0 && books.stalled && limit) {
     return waitsAtCap(state, limit)
       ? { events: waitInStall(books, limit, situation) }

@@ -1,0 +1,28 @@
+import { expect, test } from "vitest";
+import { fold } from "../../../core/log/fold.js";
+import { moveMoney } from "../../../core/money/flow.js";
+import { started } from "../../support/logs.js";
+
+const last = { name: "max_cost_usd", nano: 1000 };
+
+/** A child that asked for 100 in a stall, got `given`, and now needs `needed`. */
+function afterStall(given, needed) {
+  const request = { full: 100, least: 100, standing: 0, stalled: true };
+  const log = [
+    started("r.1"),
+    { type: "money_reported", run: 1, cap_nano: 0, request },
+    { type: "money_received", report_seq: 1, cap_nano: given, share_nano: 0, reach_nano: 0, last },
+  ];
+  const state = fold(log.map((event, seq) => ({ seq, at: new Date(0).toISOString(), ...event })));
+  return moveMoney(state, { short: { full: needed, least: needed } }, 0);
+}
+
+test("an instalment that fell short in a stall is the last", () => {
+  expect(afterStall(99, 150)).toEqual({ events: [], last });
+});
+
+test("a session that got all it asked for in a stall asks again if its need has grown", () => {
+  expect(afterStall(100, 150)).toMatchObject({
+    events: [{ type: "money_reported", cap_nano: 0, request: { full: 150 } }],
+  });
+});
