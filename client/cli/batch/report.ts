@@ -15,6 +15,8 @@ function projection(
   { total_cost_usd }: Result,
   { rows, input_rows, counts, invalid = 0 }: Counts,
 ): number | undefined {
+  // Rows that a cap cut short, or that all failed, say nothing of what a row costs.
+  if (counts.completed === 0 || counts.error_max_budget_usd > 0) return undefined;
   const tried = rows - counts.not_run;
   const valid = input_rows - invalid;
   return tried > 0 && tried < valid ? (total_cost_usd / tried) * valid : undefined;

@@ -136,3 +136,13 @@ test("survives SIGKILL of the command and of the worker", async () => {
   expect(waited.json().total_cost_usd).toBeGreaterThanOrEqual(app.server.bill().cost_usd);
   expect(waited.json().total_cost_usd).toBeLessThanOrEqual(1);
 });
+
+test("a sample that a cap cut short projects no cost", async () => {
+  const files = { "in.jsonl": '{"prompt":"a"}\n{"prompt":"b"}\n' };
+  const app = await project({ script: () => "ok", files });
+  const args = "batch in.jsonl --out out.jsonl --limit 1 --max-cost-per-item 0.000001";
+
+  const trial = await cli(app, args.split(" "));
+  expect(trial.stdout).toContain("1 error_max_budget_usd");
+  expect(trial.stdout).not.toContain("At this rate");
+});
