@@ -136,7 +136,7 @@ export async function bills(stage) {
 
 /** Rows that wait in provider batches, which end a minute after the last row has joined one. */
 export async function waiting(stage) {
-  for (const length of [200, 2000]) {
+  for (const length of [500, 2000]) {
     let release = () => {};
     const held = new Promise((resolve) => {
       release = resolve;
