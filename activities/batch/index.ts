@@ -23,17 +23,22 @@ async function openIfAffordable(...args: Parameters<typeof openLedger>): Promise
 async function open(deps: Dependencies, id: string, input: BatchInput): Promise<number> {
   const { batches, headers } = deps.store;
   for (;;) {
+    // In this order, or a batch that another attempt opens in between would pass for a tree.
+    const header = await headers.get(id);
     const last = await batches.ledger(id);
     if (last?.run === input.run) return last.ended ? 0 : last.lanes.length;
-    if (!last && (await headers.get(id))) {
+    if (header && !last) {
       throw new CoppiceError("invalid_request", `${id} is a tree, not a batch. Use another id.`);
     }
     const ledger = await openIfAffordable(deps, id, input, last).catch(async (error: unknown) => {
+      if (last || !(error instanceof CoppiceError && isRefusal(error.code))) throw error;
+      // Another attempt may have opened it meanwhile, and its rows may be what used up the budget.
+      if (await batches.ledger(id)) return undefined;
       // Nothing lists a batch that never began, so nobody could prune its rows.
-      const refused = error instanceof CoppiceError && isRefusal(error.code);
-      if (refused && !last) await deps.store.blobs.deleteAll(id);
+      await deps.store.blobs.deleteAll(id);
       throw error;
     });
+    if (!ledger) continue;
     await deps.store.unattend(id);
     await batches.save(ledger);
   }

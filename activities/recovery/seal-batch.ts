@@ -54,7 +54,9 @@ export async function closeLedger(
   });
   if (settled.includes(false)) return undefined;
   const { queue } = ledger;
-  while (queue.next < queue.length) passOver(ledger, await batches.ticket(ledger, queue.next));
+  // A first run's tickets tell nothing here, and are gone if a late write opened a refused batch.
+  while (queue.next < queue.length)
+    passOver(ledger, ledger.run === 1 ? {} : await batches.ticket(ledger, queue.next));
   ledger.ended = buildBatchEnd(ledger, isoTime(sealer.clock), imposed);
   return (await batches.save(ledger)) ? ledger.ended.result : undefined;
 }

@@ -124,7 +124,7 @@ function move({ counts }: Ledger, from: RowStatus, to: RowStatus): void {
 }
 
 /** Takes the next ticket out of the queue without running it. Its row stays as it was. */
-export function passOver(ledger: Ledger, ticket: Ticket): void {
+export function passOver(ledger: Ledger, ticket: Pick<Ticket, "before">): void {
   ledger.queue.next++;
   move(ledger, "pending", ticket.before?.status ?? "not_run");
 }

@@ -79,7 +79,10 @@ async function checkTotals({ world, journal }, { id, rows }, result) {
 async function checkQueue({ world, journal }, { id }) {
   const queue = queueId({ owner: id, model: "p/default" });
   const records = await collect(world.store.records.list(queue));
-  const waiting = records.filter(({ value }) => value.outcome === undefined);
+  // A dropped job is over. Its record stays if the queue's workflow is terminated as it deletes it.
+  const waiting = records.filter(
+    ({ value }) => value.outcome === undefined && value.phase !== "dropped",
+  );
   journal.check(waiting.length === 0, "orphaned", `${queue} holds ${JSON.stringify(waiting)}`);
 }
 

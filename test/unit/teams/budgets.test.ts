@@ -1,5 +1,7 @@
 import { expect, test, vi } from "vitest";
+import { sweep } from "../../../activities/recovery/sweep.js";
 import { toNano } from "../../../core/money/cost.js";
+import { Outage } from "../../../core/schema/errors.js";
 import { explain } from "../../../core/step/why.js";
 import { restartBatch, startBatch } from "../../simulation/batches.js";
 import { START } from "../../simulation/clock.js";
@@ -139,6 +141,37 @@ test("a raise, a restart, a new run and a batch get nothing more until the next 
 
   await world.wait(86_400);
   expect((await world.restart()).status).toBe("completed");
+});
+
+/** A batch whose first write is still on its way when the budget runs out. `land` completes it. */
+async function withLateOpening() {
+  const world = setUp({ max_cost_usd: 1, per: "day" });
+  const { batches } = world.store;
+  const read = vi.spyOn(batches, "ledger");
+  const save = vi.spyOn(batches, "save").mockImplementation(async () => {
+    await world.clock.sleep(3_600_000);
+    throw new Outage("The write timed out.");
+  });
+  await startBatch(world, ["0"], {}, "B", { team: "search" });
+  await world.run("1000");
+  const [[opened]] = save.mock.calls;
+  save.mockRestore();
+  return { world, read, land: () => batches.save(opened) };
+}
+
+test("a batch that one attempt opens while another is refused keeps its rows", async () => {
+  const { world, read, land } = await withLateOpening();
+  read.mockImplementationOnce(async () => void (await land()));
+
+  expect(await world.finish("B")).toMatchObject({ status: "completed", batch: { rows: 1 } });
+});
+
+test("a batch that a late write opens after its refusal is closed by the sweep", async () => {
+  const { world, land } = await withLateOpening();
+  await expect(world.finish("B")).rejects.toMatchObject({ type: "budget_exhausted" });
+  await land();
+
+  expect(await world.clock.settle(sweep(world.temporal.pickWorker().deps, ["B"]))).toEqual(["B"]);
 });
 
 test("a batch stops starting rows at the budget, says why, and goes on in the next period", async () => {
