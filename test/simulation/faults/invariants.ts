@@ -79,9 +79,9 @@ async function checkTotals({ world, journal }, { id, rows }, result) {
 async function checkQueue({ world, journal }, { id }) {
   const queue = queueId({ owner: id, model: "p/default" });
   const records = await collect(world.store.records.list(queue));
-  // A dropped job is over. Its record stays if the queue's workflow is terminated as it deletes it.
+  // A stale or terminated attempt can leave the record of a job that is not at the provider.
   const waiting = records.filter(
-    ({ value }) => value.outcome === undefined && value.phase !== "dropped",
+    ({ value }) => value.outcome === undefined && !["filling", "dropped"].includes(value.phase),
   );
   journal.check(waiting.length === 0, "orphaned", `${queue} holds ${JSON.stringify(waiting)}`);
 }
