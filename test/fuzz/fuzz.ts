@@ -9,6 +9,8 @@ const { COPPICE_FUZZ_RUNS: runs, COPPICE_FUZZ_SEED: seed = runs ? Date.now() : 1
 
 /** Far above what a parser needs for these inputs, unless its work grows with the square of their size. */
 const MAX_CPU_MS = 5000;
+/** More for each line that a check says it read: csv-parse builds an error for each ragged one. */
+const CPU_MS_A_LINE = 0.2;
 const MAX_GROWTH_MB = 500;
 const MAX_RUN_CHARACTERS = 200_000;
 
@@ -47,9 +49,11 @@ export function fuzz(name, inputs, check, usualRuns = 100) {
     onTestFinished(() => rmSync(folder, { recursive: true }));
     const property = fc.asyncProperty(inputs, async (input) => {
       const before = process.resourceUsage();
-      await check(input, folder);
+      const { lines = 0 } = (await check(input, folder)) ?? {};
       const { userCPUTime, maxRSS } = process.resourceUsage();
-      expect((userCPUTime - before.userCPUTime) / 1000, "CPU, in ms").toBeLessThan(MAX_CPU_MS);
+      expect((userCPUTime - before.userCPUTime) / 1000, "CPU, in ms").toBeLessThan(
+        MAX_CPU_MS + lines * CPU_MS_A_LINE,
+      );
       expect((maxRSS - before.maxRSS) / 1024, "memory, in MB").toBeLessThan(MAX_GROWTH_MB);
     });
     // Shrinking would run a slow input hundreds of times, and the pieces are few already.

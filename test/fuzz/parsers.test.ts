@@ -39,6 +39,7 @@ async function checkRows(folder, name, content, template?) {
   const faults = new Set(rows?.flatMap(({ invalid }) => invalid ?? []));
   for (const fault of [...faults].slice(0, 20)) expectClear(fault);
   expect(rows?.filter(({ invalid, prompt }) => !invalid && !prompt.trim()) ?? []).toEqual([]);
+  return { lines: String(content).split(/[\r\n]/).length };
 }
 
 const COLUMNS = [...words("prompt id profile max_cost_usd a"), ...ODD_NAMES];

@@ -36,9 +36,9 @@ export interface ReadOptions extends GitOptions {
 
 function dollarsIn(cell: unknown): unknown {
   if (typeof cell !== "string") return cell;
-  const amount = cell.replace(/^\$\s*|\s*\$$/, "");
+  const amount = cell.replace(/^\$|\$$/, "").trim();
   // 1,500 is a dollar and a half in Berlin, and a thousand times that in Boston.
-  if (/^(0,\d+|\d+,\d{1,2}|\d*\.?\d+(e[+-]?\d+)?)$/i.test(amount))
+  if (/^(0,\d+|\d+,\d{1,2}|(\d*\.)?\d+(e[+-]?\d+)?)$/i.test(amount))
     return Number(amount.replace(",", "."));
   throw new Error(`max_cost_usd is "${cell}". Write plain dollars, such as 0.25 or 1500.`);
 }

@@ -80,16 +80,17 @@ export function countFilled(cells: unknown[]): number {
 /** A name for each column. One that is repeated gets a number, unless the batch reads it. */
 function nameColumns(header: string[], line: number, needed: string[]): string[] {
   const read: string[] = [...needed, ...SETTING_COLUMNS];
-  const taken = new Set<string>();
+  /** Each key that is taken, with the last number that a repeat of it got. */
+  const taken = new Map<string, number>();
   return header.map((cell, at) => {
     const name = cell || `column_${at + 1}`;
     const key = columnKey(name);
     if (taken.has(key) && read.includes(key)) {
       throw new UnreadableFile(`line ${line}: two columns are named "${name}". Rename one.`);
     }
-    let free = name;
-    for (let copy = 2; taken.has(columnKey(free)); copy++) free = `${name} (${copy})`;
-    taken.add(columnKey(free));
+    let [free, copy] = [name, taken.get(key) ?? 1];
+    while (taken.has(columnKey(free))) free = `${name} (${++copy})`;
+    taken.set(columnKey(free), 1).set(key, copy);
     return free;
   });
 }

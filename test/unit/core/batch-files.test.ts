@@ -27,6 +27,12 @@ const ROWS = [
 const CSV = 'id,prompt,max_cost_usd\n007,"Say ""é"", twice",0.25\nb,"Two\nlines",\n';
 const JSONL = ROWS.map((row) => `${JSON.stringify(row)}\n`).join("");
 
+test("repeated columns that the batch does not read are numbered, around names that are taken", async () => {
+  writeFileSync(join(dir, "repeats.csv"), "prompt,a,a (3),A,a,a\nhi,1,2,3,4,5");
+  const [{ columns }] = await readRows(join(dir, "repeats.csv"));
+  expect(Object.keys(columns)).toEqual(["prompt", "a", "a (3)", "A (2)", "a (4)", "a (5)"]);
+});
+
 test("git and ref columns name a row's repository, and a ref alone is data unless the batch has one", async () => {
   const [own, shared] = ["https://example.com/own.git", "https://example.com/shared.git"];
   const file = `prompt,Git,Ref\na, ${own} ,\nb,${own},1.10\nc,,next\nd,,\n`;
