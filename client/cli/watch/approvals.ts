@@ -23,7 +23,7 @@ export function approvalLines(approval: Approval): string[] {
       ? [toJson(input ?? null, 2)]
       : [question, ...options.map((each, index) => `${index + 1}. ${each}`)];
   const call = preview && SHOWN_AS_DIFF.includes(tool) ? [] : asked;
-  const body = inert([...call, preview ?? ""].join("\n")).replace(/\n+$/, "");
+  const body = inert([...call, preview ?? ""].join("\n")).trimEnd();
   return [approvalTitle(approval), ...body.split("\n").map((line) => `  │ ${line}`)];
 }
 
