@@ -1,7 +1,13 @@
+import { setImmediate } from "node:timers/promises";
 import { LRUCache } from "lru-cache";
 import type { BatchGateway } from "../../core/schema/economy.js";
 import { CoppiceError, errorMessage } from "../../core/schema/errors.js";
-import type { ModelGateway, ModelOutcome, ModelRequest } from "../../core/schema/model.js";
+import type {
+  CallOptions,
+  ModelGateway,
+  ModelOutcome,
+  ModelRequest,
+} from "../../core/schema/model.js";
 import { Admission } from "./admission.js";
 import { createMessageBatches } from "./batches/message-batches.js";
 import { type Connection, connect } from "./http/connection.js";
@@ -38,7 +44,7 @@ export interface GatewayOptions extends ModelTables {
 }
 
 /** `exchange` stands in for the network. */
-type CallOptions = Parameters<ModelGateway["call"]>[1] & { exchange?: Exchange };
+type SendOptions = CallOptions & { exchange?: Exchange };
 
 export function createGateway(options: GatewayOptions): ModelGateway & BatchGateway {
   const { providers, env, warn } = options;
@@ -58,7 +64,7 @@ export function createGateway(options: GatewayOptions): ModelGateway & BatchGate
     },
   });
 
-  async function call(request: ModelRequest, callOptions: CallOptions): Promise<ModelOutcome> {
+  async function call(request: ModelRequest, callOptions: SendOptions): Promise<ModelOutcome> {
     try {
       const target = targets.memo(request.model);
       const [route, connection] = [target.route, await target.connection];
@@ -97,16 +103,18 @@ async function send(
   route: Route,
   connection: Connection,
   request: ModelRequest,
-  { signal, onText, onBegin, exchange: offline }: CallOptions,
+  { signal, reserved, onText, onBegin, exchange: offline }: SendOptions,
   options: GatewayOptions,
 ): Promise<ModelOutcome> {
   checkLimit(request.max_output_tokens);
+  // The reservation's write goes out first. It can outlast a signature, if the store is away.
+  if (reserved) await (connection.expires ? reserved : setImmediate());
   const limits = { ...LIMITS, ...options.limits };
   limits.stallTimeoutS = route.provider.stall_timeout_s ?? limits.stallTimeoutS;
   if (request.flex) limits.stallTimeoutS = Math.max(limits.stallTimeoutS, limits.flexStallTimeoutS);
   // Bedrock's SDK signs the body that it sees.
   const long = offline || route.api === "bedrock" ? undefined : new LongResults();
-  const exchange = offline ?? new Exchange(limits, options.env, signal, long);
+  const exchange = offline ?? new Exchange(limits, options.env, { signal, reserved }, long);
   const { source, ...prompt } = toPrompt(route, request, long);
   const builder = new ReplyBuilder(route, { source, limits, price: request.price, onText });
 

@@ -4,49 +4,11 @@ import { ApplicationFailure, Context } from "@temporalio/activity";
 import type { Clock } from "../../core/schema/clock.js";
 import { CoppiceError, errorMessage } from "../../core/schema/errors.js";
 import { isRefusal } from "../../core/schema/protocol.js";
-import { LONGEST_BEAT_MS } from "./aborting.js";
+import { startHeartbeat } from "./heartbeat.js";
 import { isInfrastructure } from "./session.js";
 
-/** A cancel arrives in the reply to a heartbeat, so this is how quickly one is noticed. */
-export const HEARTBEAT_MS = 1000;
-/** A worker that is very busy beats less often, rather than flood the server. */
-const BEATS_PER_SECOND = 50;
 /** Temporal refuses a payload over 2 MiB, and the activity would then be retried for ever. */
 const MAX_RESULT_BYTES = 2_000_000;
-
-/** How many activities are heartbeating, by their worker's clock. */
-const beating = new WeakMap<Clock, { count: number }>();
-
-export function heartbeatIntervalMs(activities: number): number {
-  return Math.max(HEARTBEAT_MS, (activities * 1000) / BEATS_PER_SECOND);
-}
-
-/** Heartbeats until stopped. `onBeat` runs beside it, one at a time, and its failures are ignored. */
-function startHeartbeat(clock: Clock, context: Context, onBeat: () => Promise<void>): () => void {
-  const load = beating.get(clock) ?? { count: 0 };
-  beating.set(clock, load);
-  const longest = (context.info.heartbeatTimeoutMs || Number.POSITIVE_INFINITY) / 4;
-  const interval = (): number =>
-    Math.min(longest, LONGEST_BEAT_MS, heartbeatIntervalMs(load.count));
-  let busy = false;
-  const beat = (): void => {
-    context.heartbeat();
-    cancelTimer = clock.after(interval(), beat);
-    if (busy) return;
-    busy = true;
-    onBeat()
-      .catch(() => {})
-      .finally(() => {
-        busy = false;
-      });
-  };
-  load.count++;
-  let cancelTimer = clock.after(interval(), beat);
-  return () => {
-    load.count--;
-    cancelTimer();
-  };
-}
 
 /** An error that is neither an outage nor a lost race is tried this often, then fails the workflow. */
 const MAX_ATTEMPTS_AT_A_FAULT = 20;

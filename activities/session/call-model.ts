@@ -40,14 +40,16 @@ export async function callModel(session: Session, call: PlannedCall, until: numb
     const request = buildRequest(state, { ...call, messages }, cache);
     const draft = { seq: state.seq, text: "" };
     log.append([call.reservation]);
-    await log.flush();
+    const reserved = log.flush();
     session.draft = draft;
     const onText = (delta: string): void => {
       draft.text = (draft.text + delta).slice(-DRAFT_CHARACTERS);
     };
     await abortableUntil(deps.clock, until, [session.signal], async (signal) => {
-      const sentAt = deps.clock.now();
-      const outcome = await deps.gateway.call(request, { signal, onText, onBegin: pass.began });
+      const [sentAt, outcome] = await Promise.all([
+        reserved.then(() => deps.clock.now()),
+        deps.gateway.call(request, { signal, reserved, onText, onBegin: pass.began }),
+      ]);
       sent = { sentAt, outcome };
       const failed = outcome.type === "error" && !signal.aborted;
       const failure = failed ? describeFailure(session, call.model.id, outcome) : undefined;

@@ -113,14 +113,19 @@ export interface ModelError {
 
 export type ModelOutcome = ModelReply | ModelError;
 
+export interface CallOptions {
+  signal: AbortSignal;
+  /** The write of the call's reservation. The request is built meanwhile, and sent only if it succeeds. */
+  reserved?: Promise<void>;
+  onText?: (delta: string) => void;
+  onBegin?: () => void;
+}
+
 export interface ModelGateway {
   /** Waits for a place under the provider's concurrency limit, and returns how to give it back. */
   admit(model: string, signal: AbortSignal): Promise<() => void>;
   /** Sends exactly one request, and never throws or retries. An abort closes the stream. */
-  call(
-    request: ModelRequest,
-    options: { signal: AbortSignal; onText?: (delta: string) => void; onBegin?: () => void },
-  ): Promise<ModelOutcome>;
+  call(request: ModelRequest, options: CallOptions): Promise<ModelOutcome>;
 }
 
 /** Provider data that must go back unchanged, such as the signature of a thinking block. */

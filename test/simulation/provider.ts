@@ -36,7 +36,8 @@ function describeCall({ messages, tools, tools_callable, max_output_tokens, ...r
  */
 export function createProvider({ clock, script, priceOf, countTokens }) {
   const calls = [];
-  async function call(request, { signal }) {
+  async function call(request, { signal, reserved }) {
+    if (reserved) await reserved;
     const seen = { ...describeCall(request), at: clock.now(), cost_nano: 0 };
     const scripted = script(seen);
     const reply = typeof scripted === "string" ? { text: scripted } : scripted;

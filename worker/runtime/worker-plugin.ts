@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger, Worker, WorkerOptions, WorkerPlugin } from "@temporalio/worker";
-import { HEARTBEAT_MS } from "../../activities/session/activity.js";
+import { HEARTBEAT_MS } from "../../activities/session/heartbeat.js";
 import { CoppiceError, errorMessage } from "../../core/schema/errors.js";
 import type { Runtime } from "./runtime.js";
 

@@ -18,7 +18,7 @@ export class OfflineExchange extends Exchange {
   request?: RequestInit;
 
   constructor(private readonly response?: Response) {
-    super(NO_LIMITS, {}, new AbortController().signal);
+    super(NO_LIMITS, {}, { signal: new AbortController().signal });
   }
 
   override async send(_url: string, init: RequestInit): Promise<Response> {

@@ -10,6 +10,8 @@ export interface Connection {
   origin: string;
   /** Values to redact from the provider's error messages. */
   secrets: Set<string>;
+  /** Whether a request's credentials hold only for some minutes after it is built. */
+  expires: boolean;
   model(): Promise<LanguageModelV3>;
 }
 
@@ -33,7 +35,8 @@ export async function connect(route: Route, env: Env): Promise<Connection> {
     );
   }
   const settings = { baseURL, apiKey: key ?? "", fetch: exchangeFetch };
-  const base = { origin: new URL(baseURL).origin, secrets };
+  const expires = !key && ["bedrock", "vertex"].includes(provider.type);
+  const base = { origin: new URL(baseURL).origin, secrets, expires };
   if (provider.type === "bedrock" && !key) {
     const { createAmazonBedrock } = await import("@ai-sdk/amazon-bedrock");
     const region = resolveAwsRegion(provider, env);

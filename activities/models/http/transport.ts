@@ -1,5 +1,6 @@
 import { Readable } from "node:stream";
 import { request } from "undici";
+import type { CallOptions } from "../../../core/schema/model.js";
 import type { Env } from "../providers.js";
 import type { LongResults } from "../request/long-results.js";
 import { chooseDispatcher, findProxy } from "./proxy.js";
@@ -57,7 +58,7 @@ export class Exchange {
   constructor(
     readonly limits: ExchangeLimits,
     private readonly env: Env,
-    private readonly signal: AbortSignal,
+    private readonly call: Pick<CallOptions, "signal" | "reserved">,
     private readonly long?: LongResults,
   ) {
     exchanges.set(this.key, this);
@@ -71,7 +72,7 @@ export class Exchange {
    * Unlike the global fetch, it follows no redirect, and times out only when the response stalls.
    */
   async send(url: string, init: RequestInit): Promise<Response> {
-    this.signal.throwIfAborted();
+    const { signal, reserved } = this.call;
     // Gemini's SDK asks again for the rest of a long reply. One reservation pays for one request.
     if (this.used) return new Response("");
     this.used = true;
@@ -81,13 +82,15 @@ export class Exchange {
     const bytes = this.long ? Buffer.concat(this.long.fill(json)) : Buffer.from(json);
     const headers = Object.fromEntries(new Headers(init.headers));
     const timeout = Math.ceil(this.limits.stallTimeoutS * 1000);
+    await reserved;
+    signal.throwIfAborted();
     try {
       const response = await request(url, {
         dispatcher: chooseDispatcher(proxy),
         method: "POST",
         headers: { ...headers, "content-length": String(bytes.length) },
         body: this.streamOnce([bytes]),
-        signal: this.signal,
+        signal,
         headersTimeout: timeout,
         bodyTimeout: timeout,
       });

@@ -53,7 +53,7 @@ export async function cancel(stage) {
     const returned = Date.now();
     return [(await untilOpen(stage, 0)).lastClosedAt, returned].map((at) => (at - began) / 1000);
   });
-  const { heartbeatIntervalMs } = await import("../../../dist/activities/session/activity.js");
+  const { heartbeatIntervalMs } = await import("../../../dist/activities/session/heartbeat.js");
   row(
     "100 streams: from cancel until the last closes",
     spread(

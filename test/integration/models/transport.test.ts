@@ -1,9 +1,9 @@
-import { once } from "node:events";
+import { EventEmitter, once } from "node:events";
 import { createServer } from "node:http";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { createGateway } from "../../../activities/models/gateway.js";
 import { findProxy } from "../../../activities/models/http/proxy.js";
-import { caller, KEY, rawServer, requestFor, sse } from "./harness.js";
+import { caller, KEY, raw, rawServer, requestFor, sse } from "./harness.js";
 
 const CHAT = "openai-compatible";
 const delta = (fields, finish_reason = null) => ({ choices: [{ delta: fields, finish_reason }] });
@@ -89,4 +89,28 @@ it.each([
     free: false,
   });
   await closed[0];
+});
+
+describe("a request that is built while its reservation is written", () => {
+  const hello = sse([delta({ content: "Hi" }, "stop")]);
+
+  it("is sent only once the write has succeeded", async () => {
+    const { call, requests } = await raw(CHAT, hello);
+    const write = new EventEmitter();
+    const waiting = call({ system: "waits" }, { reserved: once(write, "done") });
+    // A later call overtakes it.
+    await call();
+    expect(requests).toHaveLength(1);
+    write.emit("done");
+    expect(await waiting).toMatchObject({ content: [{ text: "Hi" }] });
+    expect(requests[1].body.messages[0].content).toBe("waits");
+  });
+
+  it("is never sent if the write fails", async () => {
+    const { call, requests } = await raw(CHAT, hello);
+    const reserved = Promise.reject(new Error("Another writer has the log"));
+    reserved.catch(() => {});
+    expect(await call({}, { reserved })).toMatchObject({ type: "error" });
+    expect(requests).toEqual([]);
+  });
 });
