@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { DynamoDBClient } from "@aws-sdk/client-dynamodb";
 import { connect } from "../../dist/client/index.js";
+import { tuneAllocator } from "../../dist/infra/config/allocator.js";
 import { endpointsFromEnv } from "../../dist/infra/config/endpoints.js";
 import {
   freePort,
@@ -101,7 +102,8 @@ export async function startStage(options) {
     ...options,
     ...{ dir, env, localEnv, model, coppice },
     system: (name, more) => inProject(`systems/${name}.js`, more),
-    worker: (more) => inProject("../../dist/worker/hosts/local.js", more, WORKER_NODE_FLAGS),
+    worker: (more) =>
+      inProject("../../dist/worker/hosts/local.js", tuneAllocator({ ...more }), WORKER_NODE_FLAGS),
     async postgresUrl() {
       postgres ??= await keep(startPostgres());
       return postgres.url;

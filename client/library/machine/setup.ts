@@ -28,11 +28,12 @@ export async function bundleWorker(
   return { report, size: megabytes(report.bytes), limit: megabytes(report.limit_bytes) };
 }
 
-/** Serves a shared deployment until SIGTERM. */
+/** Serves a shared deployment until SIGTERM. It may start the process over, so call it first. */
 export async function runWorker(
   options: FleetOptions,
   writeLog: (line: string) => void,
 ): Promise<void> {
+  (await import("../../../infra/config/allocator.js")).restartWithTunedAllocator();
   const { runFleetWorker } = await import("../../../worker/hosts/fleet.js");
   await runFleetWorker(options, writeLog);
 }

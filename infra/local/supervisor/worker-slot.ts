@@ -1,6 +1,7 @@
 import type { StdioOptions } from "node:child_process";
 import { setTimeout as sleep } from "node:timers/promises";
 import { CoppiceError } from "../../../core/schema/errors.js";
+import { tuneAllocator } from "../../config/allocator.js";
 import { Child, type Observer } from "../child.js";
 import type { WorkerSpec } from "../control.js";
 import { signal } from "../process-identity.js";
@@ -63,7 +64,7 @@ export class WorkerSlot {
   private async start(spec: WorkerSpec, fingerprint: string | undefined): Promise<void> {
     if (this.closed) return;
     const stdio: StdioOptions = ["ignore", "pipe", "pipe", "ipc"];
-    const options = { cwd: spec.cwd, env: spec.env, stdio, detached: true };
+    const options = { cwd: spec.cwd, env: tuneAllocator(spec.env), stdio, detached: true };
     const child = new Child(
       process.execPath,
       [...WORKER_NODE_FLAGS, spec.path],
