@@ -1,9 +1,14 @@
-/**
- * Temporal's SDK makes aligned allocations on many threads, and glibc cannot reuse them from its
- * caches. Without these settings a worker grows with the tasks that it has run. glibc reads them
- * only when a program starts, and other systems ignore them.
- */
-const TUNABLES = "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0:glibc.malloc.arena_max=1";
+// glibc's allocator, set so that a worker does not grow with the tasks that it has run. glibc reads
+// its settings only when a program starts, and other systems ignore them.
+
+const TUNABLES = [
+  // Temporal's SDK makes aligned allocations on many threads, which cannot reuse cached chunks.
+  "glibc.malloc.tcache_count=0",
+  "glibc.malloc.mxfast=0",
+  "glibc.malloc.arena_max=1",
+  // Large buffers go back to the system. Left unset, the threshold rises until none does.
+  "glibc.malloc.mmap_threshold=131072",
+].join(":");
 
 /** The environment to start a worker in. A user's own `GLIBC_TUNABLES` stands, even an empty one. */
 export function tuneAllocator(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {

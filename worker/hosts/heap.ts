@@ -9,7 +9,7 @@ const SEMI_SPACE_MB = 16;
  */
 export function limitHeapGrowth(semiSpaceMb = SEMI_SPACE_MB): void {
   const given = [...process.execArgv, process.env.NODE_OPTIONS].join(" ");
-  if (!/heap.growing/.test(given)) setFlagsFromString("--heap-growing-percent=50");
+  if (!/heap.growing/.test(given)) setFlagsFromString("--heap-growing-percent=20");
   if (/semi.space/.test(given)) return;
 
   // Only threads that start later obey this. The main one is held back by not letting it grow.

@@ -8,7 +8,7 @@ import { signal } from "../process-identity.js";
 import { killWhenFrozen } from "./watchdog.js";
 
 /** Where memory is plentiful, V8 would let a busy worker hold hundreds of MB of garbage. */
-export const WORKER_NODE_FLAGS = ["--max-semi-space-size=16", "--heap-growing-percent=50"];
+export const WORKER_NODE_FLAGS = ["--max-semi-space-size=16", "--heap-growing-percent=20"];
 
 const READY_TIMEOUT_MS = 120_000;
 const DRAIN_REPLY_TIMEOUT_MS = 30_000;
