@@ -10,7 +10,7 @@ import type { Store } from "../../infra/store/store.js";
 /** How long an event waits to be written, so that a reply and its quick reads share one write. */
 const LINGER_MS = 100;
 /** How long a child's first header waits, so that one which ends at once writes only its last. */
-const CHILD_LISTING_MS = 500;
+const CHILD_LISTING_MS = 1000;
 
 /** Another writer got there first. This one writes nothing more. */
 export class LogConflict extends Error {

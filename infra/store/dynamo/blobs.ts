@@ -10,8 +10,12 @@ export const CHUNK_BYTES = 350_000;
 /** Below this, handing the work to a thread costs more than doing it. */
 const INLINE_BYTES = 64 * 1024;
 
+/** Clearing zlib's usual 256 KB of tables takes longer than packing a few KB. */
+const SMALL = { level: 1, windowBits: 12, memLevel: 5, chunkSize: 4096 };
+
 export async function compress(data: string | Uint8Array): Promise<Buffer> {
-  return (data.length < INLINE_BYTES ? gzipSync : promisify(gzip))(data, { level: 1 });
+  const options = data.length <= 2 ** SMALL.windowBits ? SMALL : { level: 1 };
+  return (data.length < INLINE_BYTES ? gzipSync : promisify(gzip))(data, options);
 }
 
 export async function decompress(data: Uint8Array): Promise<Buffer> {
