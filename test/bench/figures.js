@@ -27,8 +27,11 @@ export async function seconds(work) {
 }
 
 /** The most resident memory that a process has had. Linux only. */
-export function peakMb(pid) {
-  return /VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1] / 1024;
+export const peakMb = (pid) => statusMb(pid, "VmHWM");
+export const residentMb = (pid) => statusMb(pid, "VmRSS");
+
+function statusMb(pid, field) {
+  return readFileSync(`/proc/${pid}/status`, "utf8").match(`${field}:\\s+(\\d+)`)[1] / 1024;
 }
 
 /** The processor time that a process and all its threads have used. Linux only. */

@@ -39,7 +39,7 @@ function isNamed(error: unknown, name: string): boolean {
 async function createClient(config: DynamoDBClientConfig): Promise<DynamoDB> {
   // Loaded at the first request, which a command that only starts a tree never makes.
   const { DynamoDB } = await import("@aws-sdk/client-dynamodb");
-  return new DynamoDB({
+  const client = new DynamoDB({
     requestHandler: {
       requestTimeout: 20_000,
       connectionTimeout: 20_000,
@@ -50,6 +50,9 @@ async function createClient(config: DynamoDBClientConfig): Promise<DynamoDB> {
     // The SDK's retry budget runs dry in an outage, which is when a paid reply must be held on to.
     maxAttempts: 1,
   });
+  // It describes the SDK afresh for each request, which is a sixth of a small one's cost.
+  client.middlewareStack.remove("getUserAgentMiddleware");
+  return client;
 }
 
 /** One table. Reads are consistent, and every write is safe to send twice. */

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { PDFDocument } from "@cantoo/pdf-lib";
 import { startModelServer } from "../../../dist/testing/index.js";
-import { figure, peakMb, row } from "../figures.js";
+import { figure, peakMb, residentMb, row } from "../figures.js";
 
 const PRICE = { input: 3, output: 15, cache_read: 0.3, cache_write: 3.75 };
 const TOKENS_A_MINUTE = 100_000;
@@ -149,11 +149,12 @@ export async function waiting(stage) {
     const total = (key) => server.batches.reduce((sum, batch) => sum + batch[key], 0);
     while (total("requests") < length) await Promise.race([done, sleep(200)]);
     await sleep(60_000);
-    const polls = total("polls");
+    const [polls, waitingMb] = [total("polls"), residentMb(worker.pid)];
     release();
     await done;
     const figures = `${server.batches.length} provider batch, ${polls} polls in a minute`;
-    row(`${length} rows`, `${figures}, the worker's peak memory ${figure(peakMb(worker.pid))} MB`);
+    const memory = `${figure(waitingMb)} MB as they wait, ${figure(peakMb(worker.pid))} MB at most`;
+    row(`${length} rows`, `${figures}; the worker holds ${memory}`);
     await Promise.all([worker.stop(), server.close()]);
   }
 }
