@@ -7,35 +7,35 @@ import { LONGEST_BEAT_MS } from "./aborting.js";
 /** A cancel arrives in the reply to a heartbeat, so this is how quickly one is noticed. */
 export const HEARTBEAT_MS = 1000;
 const BEATS_PER_SECOND = 50;
-/** A start costs Temporal about as much as this many beats, and a wide spawn waits for its last one. */
-const BEATS_PER_START = 5;
+/** A start or an end costs Temporal about as much as this many beats, and a parent waits for the last. */
+const BEATS_PER_CHANGE = 5;
 
-/** `starts` is how many of the worker's activities began in the last second. */
-export function heartbeatIntervalMs(activities: number, starts = 0): number {
-  const beats = activities + BEATS_PER_START * starts;
+/** `changes` is how many of the worker's activities began or finished in the last second. */
+export function heartbeatIntervalMs(activities: number, changes = 0): number {
+  const beats = activities + BEATS_PER_CHANGE * changes;
   return Math.max(HEARTBEAT_MS, (beats * 1000) / BEATS_PER_SECOND);
 }
 
 interface Load {
   activities: number;
-  startedAt: number[];
+  changedAt: number[];
 }
 
 /** By each worker's clock. */
 const loads = new WeakMap<Clock, Load>();
 
-function countRecentStarts({ startedAt }: Load, now: number): number {
-  while ((startedAt[0] ?? now) <= now - 1000) startedAt.shift();
-  return startedAt.length;
+function countRecentChanges({ changedAt }: Load, now: number): number {
+  while ((changedAt[0] ?? now) <= now - 1000) changedAt.shift();
+  return changedAt.length;
 }
 
 /** Heartbeats until stopped. `onBeat` runs beside it, one at a time, and its failures are ignored. */
 export function startHeartbeat(
   clock: Clock,
-  context: Pick<Context, "heartbeat" | "info">,
+  context: Pick<Context, "heartbeat" | "info" | "cancellationSignal">,
   onBeat: () => Promise<void>,
 ): () => void {
-  const load = loads.get(clock) ?? { activities: 0, startedAt: [] };
+  const load = loads.get(clock) ?? { activities: 0, changedAt: [] };
   loads.set(clock, load);
   const timeout = context.info.heartbeatTimeoutMs || Number.POSITIVE_INFINITY;
   let cancelTimer = (): void => {};
@@ -43,7 +43,7 @@ export function startHeartbeat(
 
   /** The load is looked at again each second, so beats quicken as soon as it has passed. */
   function beatWhenDue(waited: number): void {
-    const paced = heartbeatIntervalMs(load.activities, countRecentStarts(load, clock.now()));
+    const paced = heartbeatIntervalMs(load.activities, countRecentChanges(load, clock.now()));
     const left = Math.min(timeout / 4, LONGEST_BEAT_MS, paced) - waited;
     const step = Math.min(left, HEARTBEAT_MS);
     if (step > 0) cancelTimer = clock.after(step, () => beatWhenDue(waited + step));
@@ -63,10 +63,12 @@ export function startHeartbeat(
   }
 
   load.activities++;
-  load.startedAt.push(clock.now());
+  load.changedAt.push(clock.now());
   beatWhenDue(0);
   return () => {
     load.activities--;
+    // Its siblings may need a beat to hear of the same cancel.
+    if (!context.cancellationSignal.aborted) load.changedAt.push(clock.now());
     cancelTimer();
   };
 }

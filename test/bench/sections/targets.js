@@ -1,4 +1,5 @@
 // The ratios that Coppice's speed is held to. Two systems take turns, so that a drift slows both alike.
+import { setTimeout as sleep } from "node:timers/promises";
 import { figure, median, repeat, row, spread } from "../figures.js";
 import { CHAIN, FAN, LONG, loop, PACED_MS, spawns } from "../work.js";
 import { withSystem } from "./loops.js";
@@ -6,6 +7,8 @@ import { withSystem } from "./loops.js";
 /** A stall shows only now and then, so finding one takes this many times the runs. */
 const STALL_FACTOR = 20 / 7;
 const PACED_TURNS = 3;
+/** A run leaves timeouts in Temporal, which cost it work as they pass. The longest takes this long. */
+const REST_MS = 30_000;
 
 function report(name, ratio, target, evidence) {
   const verdict = ratio <= target ? "meets" : "misses";
@@ -38,7 +41,7 @@ async function slowestFan({ runs }, time, earlier) {
 async function pacedFan({ runs }, time) {
   const { prompt, calls } = loop(PACED_TURNS - 1, 1000);
   const work = spawns(100, `${prompt.replace("TASK ", "")} paced`, calls);
-  const times = await repeat(Math.min(runs, 3), () => time(work));
+  const times = await repeat(Math.min(runs, 3), () => sleep(REST_MS).then(() => time(work)));
   const modelS = (PACED_TURNS * PACED_MS) / 1000;
   const name = `100 children of ${PACED_TURNS} paced turns, over the model's own ${modelS} s`;
   report(name, median(times) / modelS, 1.2, `${spread(times, "s")}, median of ${times.length}`);

@@ -91,6 +91,24 @@ it.each([
   await closed[0];
 });
 
+it("passes on the text of a stream that stays open, in order, however it was cut into chunks", async () => {
+  const seen = new EventEmitter();
+  let text = "";
+  const { call } = await raw(CHAT, async (response) => {
+    response.write(event(delta({ content: "One" })));
+    await once(seen, "One");
+    for (const byte of Buffer.from(event(delta({ content: " två" }))))
+      response.write(Buffer.of(byte));
+    await once(seen, "One två");
+    response.end(event(delta({ content: " three" }, "stop")));
+  });
+  const onText = (more) => {
+    text += more;
+    seen.emit(text);
+  };
+  expect(await call({}, { onText })).toMatchObject({ content: [{ text: "One två three" }] });
+});
+
 describe("a request that is built while its reservation is written", () => {
   const hello = sse([delta({ content: "Hi" }, "stop")]);
 

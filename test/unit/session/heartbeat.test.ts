@@ -6,10 +6,18 @@ import { START, VirtualClock } from "../../simulation/clock.js";
 function beating(clock, heartbeatTimeoutMs = 30_000, onBeat = async () => {}) {
   const seconds = [];
   const heartbeat = () => seconds.push((clock.now() - START) / 1000);
-  return {
-    seconds,
-    stop: startHeartbeat(clock, { heartbeat, info: { heartbeatTimeoutMs } }, onBeat),
+  const cancellation = new AbortController();
+  const context = {
+    heartbeat,
+    info: { heartbeatTimeoutMs },
+    cancellationSignal: cancellation.signal,
   };
+  const stop = startHeartbeat(clock, context, onBeat);
+  function cancel() {
+    cancellation.abort();
+    stop();
+  }
+  return { seconds, stop, cancel };
 }
 
 const crowd = (clock, length) => Array.from({ length }, () => beating(clock));
@@ -38,15 +46,18 @@ test("beats wait while other activities are starting, and never past a quarter o
   expect(hurried.seconds.slice(0, 2)).toEqual([2, 4]);
 });
 
-test("beats quicken as soon as a crowd has left, and end when stopped", async () => {
+test.each([
+  ["cancel", [2, 3]],
+  ["stop", [3]],
+])("after a crowd's %s, the last one beats at %j, and not once stopped", async (how, expected) => {
   const clock = new VirtualClock();
   const [last, ...others] = crowd(clock, 300);
   await pass(clock, 1500);
-  for (const other of others) other.stop();
+  for (const other of others) other[how]();
   await pass(clock, 2000);
   last.stop();
   await pass(clock, 5000);
-  expect(last.seconds).toEqual([2, 3]);
+  expect(last.seconds).toEqual(expected);
 });
 
 test("slow work beside a beat delays no beat, and is not begun twice", async () => {
