@@ -1,15 +1,16 @@
 import { execFile } from "node:child_process";
-import { existsSync, realpathSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { delimiter, dirname, isAbsolute, join } from "node:path";
 import { promisify } from "node:util";
 import { errorMessage } from "../../../core/schema/errors.js";
 import { isWithin, refuse, resolveLinks } from "../../workspace/paths.js";
 import { FIRST_INPUT_FD, INFO_FD, type Launch } from "../supervisor.js";
 import type { Inspection } from "./inspect-workspace.js";
+import { NODE, nodeMounts } from "./node-mounts.js";
 import type { ProxySettings } from "./proxy.js";
 
 const MAX_MOUNTS = 2000;
-const NODE = "/opt/node";
+const RELAY = `${NODE}/libexec/relay`;
 const PROXY_SOCKET = "/run/proxy.sock";
 const PROXY_PORT = 31280;
 const SYSTEM = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"];
@@ -65,7 +66,7 @@ function shell(command: string, first = ""): string[] {
 /** Programs take a proxy only as a TCP address, so a relay in the sandbox leads one to the socket. */
 function startRelay(): string {
   const relay = `net.createServer((a) => stream.pipeline(a, net.connect("${PROXY_SOCKET}"), a, () => {})).listen(${PROXY_PORT}, "127.0.0.1", () => console.log())`;
-  return `read < <(${NODE}/relay -e '${relay}'); `;
+  return `read < <(${RELAY} -e '${relay}'); `;
 }
 
 function proxyVariables({ allow_hosts }: ProxySettings): Record<string, string> {
@@ -106,7 +107,7 @@ export function sandboxed(
     ...ISOLATION,
     ...nodeMounts(),
     ...hiddenInSystem.flatMap((path) => ["--tmpfs", path]),
-    ...(proxy ? ["--ro-bind", process.execPath, `${NODE}/relay`] : []),
+    ...(proxy ? ["--ro-bind", process.execPath, RELAY] : []),
     ...(proxy ? ["--ro-bind", proxy.socket, PROXY_SOCKET] : []),
     ...baseline.git_mounts,
     ...workspaceMounts(baseline, found),
@@ -115,21 +116,6 @@ export function sandboxed(
   ];
   const env = { ...PLAIN_ENV, PATH, HOME: "/tmp", ...(proxy && proxyVariables(proxy)) };
   return { program: bwrap, args, cwd: "/", env, inputs: Object.values(found.substitutes) };
-}
-
-/** The worker's own Node and npm, which often live in a home folder that the sandbox lacks. */
-function nodeMounts(): string[] {
-  const node = realpathSync(process.execPath);
-  const npm = join(node, "../../lib/node_modules/npm");
-  const mounts = ["--ro-bind", node, `${NODE}/bin/node`];
-  if (isWithin("/usr", node)) return [];
-  if (!existsSync(npm)) return mounts;
-  const links = ["npm", "npx"].flatMap((name) => [
-    "--symlink",
-    `${NODE}/npm/bin/${name}-cli.js`,
-    `${NODE}/bin/${name}`,
-  ]);
-  return [...mounts, "--ro-bind", npm, `${NODE}/npm`, ...links];
 }
 
 function maskedIn({ hidden_files, hidden_folders, substitutes }: Inspection): string[] {

@@ -29,7 +29,8 @@ async function youngMb(NODE_OPTIONS) {
 }
 
 test("a worker bounds its young generation with no flag, and leaves it to a user who gives one", async () => {
-  expect(await youngMb("")).toBeLessThanOrEqual(8);
+  // Two halves of 4 MB and a few pages. Its next step would double it.
+  expect(await youngMb("")).toBeLessThan(12);
   expect(await youngMb("--max-semi-space-size=16")).toBeGreaterThan(16);
 });
 

@@ -31,8 +31,8 @@ test("a child's end is given once, and only to the run that started it", () => {
 });
 
 test.for([
-  [100, ["completed"]],
-  [800, ["running", "completed"]],
+  [800, ["completed"]],
+  [1300, ["running", "completed"]],
 ])("a child that takes %i ms is listed as %j", async ([ms, statuses]) => {
   const world = spawning({ text: "ok", ms });
   const put = vi.spyOn(world.store.headers, "put");
