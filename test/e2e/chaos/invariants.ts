@@ -56,9 +56,13 @@ function checkEffects({ state }, effects) {
 }
 
 /** No fault shows as a failure, or as a cancel that neither a person nor a bound asked for. */
-function checkStatuses(sessions, { stop }) {
+function checkStatuses(sessions, { stop, stoppedAt, batch }) {
   const statusOf = ({ state }) => state.ended.result.status;
-  expect(statusOf(sessions[0]), sessions[0].state.started.session_id).not.toBe("cancelled");
+  const [root] = sessions;
+  // A row stays as the cancel left it if the restarted batch had no money to run it again.
+  const wasLeft =
+    batch?.status === "error_max_budget_usd" && Date.parse(root.state.ended.at) <= stoppedAt;
+  if (!wasLeft) expect(statusOf(root), root.state.started.session_id).not.toBe("cancelled");
   for (const session of sessions) {
     const failures = session.events.flatMap(
       ({ result, failure }) => (result ?? { failure }).failure ?? [],
@@ -84,7 +88,7 @@ async function listTrees(p, run) {
   for (const [status, count] of Object.entries(result.batch.counts)) {
     expect(count, `${id} counts ${status}`).toBe(statuses.filter((s) => s === status).length);
   }
-  return rows.map((row) => ({ ...run, id: row.session_id, result: row }));
+  return rows.map((row) => ({ ...run, id: row.session_id, result: row, batch: result }));
 }
 
 /** Checks every invariant once the faults have stopped, and returns what there was to check. */

@@ -18,6 +18,7 @@ async function seeThrough(p, id, start, { mayStop = true } = {}) {
   const random = randomFor(`stop ${id}`);
   const stop = mayStop && random.pick(["cancel", "terminate", ...Array(6)]);
   let handle = await patiently(start);
+  let stoppedAt: number | undefined;
   if (stop) {
     await patiently(() => handle.header());
     await sleep(random.int(0, 3000));
@@ -25,9 +26,10 @@ async function seeThrough(p, id, start, { mayStop = true } = {}) {
       if (!(error instanceof WorkflowNotFoundError)) throw error;
     });
     await patiently(() => handle.result());
+    stoppedAt = Date.now();
     handle = await patiently(() => handle.restart());
   }
-  return { id, stop, result: await patiently(() => handle.result()) };
+  return { id, stop, stoppedAt, result: await patiently(() => handle.result()) };
 }
 
 /** Runs one tree to its end. `more` is added to its request. */
