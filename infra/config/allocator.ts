@@ -1,4 +1,4 @@
-// glibc's allocator, set so that a worker does not grow with the tasks that it has run. glibc reads
+// glibc's allocator, set so that a long-running worker reuses the memory that it frees. glibc reads
 // its settings only when a program starts, and other systems ignore them.
 
 const TUNABLES = [
