@@ -14,17 +14,17 @@ const REST_MS = 1000;
  */
 export async function economyQueue(start: QueueCursor): Promise<void> {
   const { tendQueue } = activities<QueueActivities>(start.heartbeat_timeout_s);
-  let [{ quiet_since }, nudged] = [start, false];
+  let [{ quiet_since, all_sent, ...queue }, nudged] = [start, false];
   setHandler(nudge, () => {
     nudged = true;
   });
   for (;;) {
-    const cursor = { ...start, quiet_since: nudged ? undefined : quiet_since };
+    const cursor = nudged ? queue : { ...queue, quiet_since, all_sent };
     if (historyIsLong()) await continueAsNew(cursor);
     nudged = false;
     const next = await tendQueue(cursor);
     if (!next && !nudged) return;
-    quiet_since = next?.quiet_since;
+    [quiet_since, all_sent] = [next?.quiet_since, next?.all_sent];
     if (await condition(() => nudged, next?.wait_ms ?? REST_MS)) await sleep(REST_MS);
   }
 }

@@ -51,6 +51,17 @@ export async function followJob(
   await queue.save(job, { poll_at: nextPoll(job.value.cancelled_at ?? at, now) });
 }
 
+/** Polls a sent job, if it is time to. Unlike `followJob`, this needs none of its calls. */
+export async function isStillRunning(tending: Tending, job: Versioned<Job>): Promise<boolean> {
+  const { deps, queue, model, signal } = tending;
+  const { at, poll_at, provider_id } = job.value;
+  if (provider_id === undefined) return false;
+  if (deps.clock.now() < poll_at) return true;
+  const found = await deps.gateway.batches(model, signal).poll(provider_id);
+  if (found.type === "error" || found.has_ended) return false;
+  return queue.save(job, { poll_at: nextPoll(at, deps.clock.now()) });
+}
+
 async function poll(following: Following, id: string, mustCancel: boolean): Promise<Progress> {
   const { api, deps, queue, job } = following;
   const found = await api.poll(id);

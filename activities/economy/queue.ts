@@ -62,6 +62,10 @@ export class Queue {
     return { calls, jobs };
   }
 
+  jobs(): AsyncIterable<Versioned<Job>> {
+    return this.records.list(this.#collection, JOB);
+  }
+
   call(key: string): Promise<Versioned<QueuedCall> | undefined> {
     return this.records.get(this.#collection, key);
   }

@@ -3,7 +3,7 @@ import type { QueueActivities, QueueCursor } from "../../core/schema/economy.js"
 import { abortableUntil } from "../session/aborting.js";
 import { runActivity } from "../session/activity.js";
 import type { Dependencies } from "../session/session.js";
-import { followJob } from "./follow-job.js";
+import { followJob, isStillRunning } from "./follow-job.js";
 import { Queue } from "./queue.js";
 import { sendJob } from "./send-job.js";
 import { conclude, PARALLEL, type Tending } from "./tending.js";
@@ -18,8 +18,24 @@ function quietMs(calls: number): number {
   return Math.min(30_000, 2000 + 50 * calls);
 }
 
+/** When the next poll is due, if there are jobs and all of them still run. */
+async function pollJobs(tending: Tending): Promise<number | undefined> {
+  const times: number[] = [];
+  for await (const job of tending.queue.jobs()) {
+    if (!(await isStillRunning(tending, job))) return undefined;
+    times.push(job.value.poll_at);
+  }
+  return times.length > 0 ? Math.min(...times) : undefined;
+}
+
 async function tend(tending: Tending, cursor: QueueCursor) {
   const { deps, queue } = tending;
+  const waitUntil = (time: number): number => Math.max(1, time - deps.clock.now());
+  // Thousands of calls may wait for a day, so a poll does not read them.
+  const pollAt = cursor.all_sent ? await pollJobs(tending) : undefined;
+  if (pollAt)
+    return { wait_ms: waitUntil(pollAt), quiet_since: cursor.quiet_since, all_sent: true };
+
   const { calls, jobs } = await queue.read();
   const open = new Set(jobs.map(({ key }) => key));
   const loose = calls.filter(
@@ -46,8 +62,11 @@ async function tend(tending: Tending, cursor: QueueCursor) {
     if (now >= sendAt && !deps.draining.aborted) await sendJob(tending, waiting);
     times.push(sendAt);
   }
-  const next = times.length > 0 ? Math.min(...times) : now;
-  return { wait_ms: Math.max(1, next - deps.clock.now()), quiet_since };
+  const all_sent =
+    loose.length === 0 &&
+    jobs.every(({ value }) => value.phase === "sent" && !value.cancelled_at) &&
+    calls.every(({ value }) => value.withdrawn_at === undefined);
+  return { wait_ms: waitUntil(times.length > 0 ? Math.min(...times) : now), quiet_since, all_sent };
 }
 
 export function createQueueActivities(deps: Dependencies): QueueActivities {

@@ -24,15 +24,21 @@ export function queueId({ owner, model }: QueueName): string {
   return `${owner}~economy-${model}`;
 }
 
-export interface QueueCursor extends QueueName {
-  /** Since when no call has joined or left the queue. Absent if one just has. */
+/** What holds from one tending of a queue to the next, unless a call has joined or left it. */
+export interface Quiet {
+  /** Since when none has. */
   quiet_since?: number;
+  /** Every call is at the provider and still wanted, so nothing changes until a job ends. */
+  all_sent?: boolean;
+}
+
+export interface QueueCursor extends QueueName, Quiet {
   heartbeat_timeout_s?: number;
 }
 
 export interface QueueActivities {
   /** Sends, polls and cancels jobs. Null when no call waits and no job runs. */
-  tendQueue(cursor: QueueCursor): Promise<{ wait_ms: number; quiet_since: number } | null>;
+  tendQueue(cursor: QueueCursor): Promise<(Quiet & { wait_ms: number }) | null>;
 }
 
 /** A batch at the provider. It is called a job here, since a batch is a set of rows. */

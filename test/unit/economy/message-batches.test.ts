@@ -79,19 +79,36 @@ test("the cap is hard at the half price: a call that fits only there is made, an
   expect(world.billed()).toBeLessThanOrEqual(toNano(0.065));
 });
 
-test("polls do not grow with the calls that wait", async () => {
-  const polls = async (children) => {
+test("neither polls nor what they read grow with the calls that wait", async () => {
+  const cost = async (children) => {
     const world = economy({
       lead: { max_concurrent_subagents: 100 },
       config: { subagents: { max_width: 100 }, budget: { max_cost_usd: 1000 } },
       script: agents({ root: [calls(...Array(children).fill(worker("w"))), "done"], w: "W" }),
+      batches: () => ({ ms: HOUR }),
     });
-    await world.run(ECONOMY);
+    const { records } = world.store;
+    const list = records.list.bind(records);
+    let read = 0;
+    records.list = async function* (...args) {
+      for await (const record of list(...args)) {
+        read++;
+        yield record;
+      }
+    };
+    world.start(ECONOMY);
+    await world.clock.runUntil(() => world.jobs[1]?.polls > 2);
+    read = 0;
+    await world.clock.runUntil(() => world.jobs[1].polls > 12);
+    const readInTenPolls = read;
+    await world.finish();
     expect(sizes(world)).toEqual([1, children, 1]);
-    return world.jobs[1].polls;
+    return [world.jobs[1].polls, readInTenPolls];
   };
 
-  expect(await polls(60)).toBe(await polls(2));
+  const [polls, read] = await cost(2);
+  expect(read).toBe(10);
+  expect(await cost(60)).toEqual([polls, read]);
 });
 
 test.for([
