@@ -13,7 +13,6 @@ import {
   launchTemporal,
   retryTakenPort,
 } from "../../dist/infra/local/servers.js";
-import { WORKER_NODE_FLAGS } from "../../dist/infra/local/supervisor/worker-slot.js";
 import { createTable } from "../../dist/infra/store/dynamo/table.js";
 import { startPostgres } from "./postgres.js";
 import { startProcess } from "./remote.js";
@@ -94,16 +93,15 @@ export async function startStage(options) {
   await createTable(dynamodb, env.COPPICE_TABLE);
   dynamodb.destroy();
   const coppice = await connect({ cwd: dir, env });
-  const inProject = (module, more, execArgv = []) =>
-    keep(startProcess(module, { cwd: dir, execArgv, env: { ...env, ...more } }));
+  const inProject = (module, more) =>
+    keep(startProcess(module, { cwd: dir, execArgv: [], env: { ...env, ...more } }));
   let postgres;
 
   return {
     ...options,
     ...{ dir, env, localEnv, model, coppice },
     system: (name, more) => inProject(`systems/${name}.js`, more),
-    worker: (more) =>
-      inProject("../../dist/worker/hosts/local.js", tuneAllocator({ ...more }), WORKER_NODE_FLAGS),
+    worker: (more) => inProject("../../dist/worker/hosts/local.js", tuneAllocator({ ...more })),
     async postgresUrl() {
       postgres ??= await keep(startPostgres());
       return postgres.url;

@@ -6,7 +6,7 @@ import { type ServeOptions, type Serving, serve } from "../runtime/serve.js";
 import { HALT_MS, readGraceMs } from "../runtime/worker-plugin.js";
 import { type JsonLog, jsonLog } from "../telemetry/json-log.js";
 import { type Routes, serveRoutes } from "./health.js";
-import { limitHeapGrowth } from "./heap.js";
+import { manageHeap } from "./heap.js";
 import { DEPLOYMENT_NAME, parseVersioningBehavior, setUpShared } from "./shared-setup.js";
 
 /** Together with HALT_MS, this fits the 30 s that Kubernetes and ECS allow by default. */
@@ -100,7 +100,7 @@ export async function runFleetWorker(
   options: FleetOptions,
   write: (line: string) => void,
 ): Promise<void> {
-  limitHeapGrowth();
+  manageHeap();
   const log = jsonLog(options.logLevel || undefined, write);
   const tuning = buildTuning(options);
   const graceMs = readGraceMs(process.env) ?? GRACE_MS;

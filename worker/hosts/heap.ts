@@ -1,7 +1,18 @@
-import { PerformanceObserver } from "node:perf_hooks";
-import { getHeapSpaceStatistics, setFlagsFromString } from "node:v8";
+import { Session } from "node:inspector";
+import { PerformanceObserver, performance } from "node:perf_hooks";
+import { getHeapSpaceStatistics, getHeapStatistics, setFlagsFromString } from "node:v8";
 
 const SEMI_SPACE_MB = 16;
+const IDLE_MS = 15_000;
+const IDLE_UTILIZATION = 0.03;
+/** Less garbage than this is not worth a full collection. */
+const SLACK_BYTES = 16 * 2 ** 20;
+
+/** Keeps a long-running worker's heap close to what it needs. */
+export function manageHeap(): void {
+  limitHeapGrowth();
+  shrinkHeapWhenIdle();
+}
 
 /**
  * Where memory is plentiful, V8 would let a busy worker hold hundreds of MB of garbage. This sets
@@ -24,4 +35,22 @@ export function limitHeapGrowth(semiSpaceMb = SEMI_SPACE_MB): void {
   };
   adjust();
   new PerformanceObserver(adjust).observe({ entryTypes: ["gc"] });
+}
+
+/** V8 can keep what a burst of work took for good, though a provider batch may then take a day. */
+export function shrinkHeapWhenIdle(idleMs = IDLE_MS): void {
+  const heapBytes = (): number => getHeapStatistics().total_physical_size;
+  let [since, least] = [performance.eventLoopUtilization(), 0];
+  setInterval(() => {
+    const isIdle = performance.eventLoopUtilization(since).utilization < IDLE_UTILIZATION;
+    since = performance.eventLoopUtilization();
+    if (!isIdle || heapBytes() < least + SLACK_BYTES) return;
+    // Unlike `gc()`, this needs no flag and also gives the free pages back. It opens no port.
+    const inspector = new Session();
+    inspector.connect();
+    inspector.post("HeapProfiler.collectGarbage", () => {
+      least = heapBytes();
+      setImmediate(() => inspector.disconnect());
+    });
+  }, idleMs).unref();
 }

@@ -6,6 +6,7 @@ import { loadConfig } from "../../infra/config/load.js";
 import { ALIVE_MS } from "../../infra/local/supervisor/watchdog.js";
 import { type Serving, serve } from "../runtime/serve.js";
 import { readGraceMs, SHUTDOWN_GRACE_MS } from "../runtime/worker-plugin.js";
+import { manageHeap } from "./heap.js";
 
 /**
  * Long, because a replaced worker holds nothing up, and a call that is cut off is paid for twice.
@@ -22,6 +23,7 @@ function sendToSupervisor(message: object): Promise<unknown> {
 }
 
 async function start(): Promise<Serving> {
+  manageHeap();
   graceMs = readGraceMs(env);
   const logger = new DefaultLogger("WARN");
   Runtime.install({ logger, shutdownSignals: [] });

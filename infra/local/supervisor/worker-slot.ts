@@ -7,9 +7,6 @@ import type { WorkerSpec } from "../control.js";
 import { signal } from "../process-identity.js";
 import { killWhenFrozen } from "./watchdog.js";
 
-/** Where memory is plentiful, V8 would let a busy worker hold hundreds of MB of garbage. */
-export const WORKER_NODE_FLAGS = ["--max-semi-space-size=16", "--heap-growing-percent=20"];
-
 const READY_TIMEOUT_MS = 120_000;
 const DRAIN_REPLY_TIMEOUT_MS = 30_000;
 const FIRST_RETRY_MS = 100;
@@ -65,12 +62,7 @@ export class WorkerSlot {
     if (this.closed) return;
     const stdio: StdioOptions = ["ignore", "pipe", "pipe", "ipc"];
     const options = { cwd: spec.cwd, env: tuneAllocator(spec.env), stdio, detached: true };
-    const child = new Child(
-      process.execPath,
-      [...WORKER_NODE_FLAGS, spec.path],
-      options,
-      this.observer,
-    );
+    const child = new Child(process.execPath, [spec.path], options, this.observer);
     // It leads a process group, so that what a killed worker had started ends with it.
     child.process.on("exit", () => signal(-child.pid, "SIGKILL"));
     const first = await child.started(
