@@ -24,6 +24,9 @@ export function decodeRows(bytes: Uint8Array, encoding = "UTF-8"): string {
 /** How far down a title and notes may push the header. */
 export const HEADER_WITHIN_LINES = 50;
 
+/** Each row gets every named column, so a small file with a wide header could fill the memory. */
+const MAX_CELLS = 50_000_000;
+
 /** The columns that mean something to Coppice. */
 export const SETTING_COLUMNS = [
   "id",
@@ -103,12 +106,20 @@ export function tableRecords(
 ): FileRecord[] {
   const names = nameColumns(header.names, header.line, needed);
   const named = header.names.slice(0, countFilled(header.names));
-  return rows.flatMap(({ line, cells, fault }) => {
-    const filled = countFilled(cells);
-    if (!fault && (filled === 0 || named.every((name, at) => cells[at] === name))) return [];
+  const isHeaderAgain = (cells: unknown[]): boolean =>
+    named.every((name, at) => cells[at] === name);
+  const kept = rows.filter(
+    ({ cells, fault }) => fault || (countFilled(cells) > 0 && !isHeaderAgain(cells)),
+  );
+  if (kept.length * named.length > MAX_CELLS) {
+    throw new UnreadableFile(
+      `Its ${kept.length} rows of ${named.length} columns are over the limit of ${MAX_CELLS} cells. Delete the columns that the batch does not need, or split the file.`,
+    );
+  }
+  return kept.map(({ line, cells, fault }) => {
     const entries = names
-      .slice(0, Math.max(named.length, filled))
+      .slice(0, Math.max(named.length, countFilled(cells)))
       .map((name, at) => [name, cells[at] ?? ""]);
-    return [{ line, cells: Object.fromEntries(entries), fault }];
+    return { line, cells: Object.fromEntries(entries), fault };
   });
 }

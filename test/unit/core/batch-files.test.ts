@@ -33,6 +33,15 @@ test("repeated columns that the batch does not read are numbered, around names t
   expect(Object.keys(columns)).toEqual(["prompt", "a", "a (3)", "A (2)", "a (4)", "a (5)"]);
 });
 
+test("a small file whose header is too wide for its many rows is refused, and blank rows do not count", async () => {
+  const header = ["prompt", ...Array.from({ length: 16_383 }, (_, at) => `c${at}`)].join();
+
+  await expect(read("wide.csv", header + "\nhi".repeat(4000))).rejects.toThrow(
+    /4000 rows of 16384 columns are over the limit of 50000000 cells/,
+  );
+  expect(await read("wide.csv", `${header}\nhi${"\n,".repeat(4000)}`)).toEqual([{ prompt: "hi" }]);
+});
+
 test("git and ref columns name a row's repository, and a ref alone is data unless the batch has one", async () => {
   const [own, shared] = ["https://example.com/own.git", "https://example.com/shared.git"];
   const file = `prompt,Git,Ref\na, ${own} ,\nb,${own},1.10\nc,,next\nd,,\n`;
