@@ -31,7 +31,9 @@ export function divideMoney(state: SessionState, kept: Nano, working: boolean): 
   );
   const fixed = kept + finished + (working ? 0 : toNano(own.total_cost_usd));
   const parties = Math.max(1, childrenIn(state, "running", "queued").length + Number(working));
-  const money = hasFunder(state) ? Math.max(terms.cap_nano, funds.share) : terms.cap_nano;
+  // In a stall, handing an instalment back must not change who has a slot, or two needs take turns for ever.
+  const offered = funds.instalment?.last ? funds.instalment.cap_nano : 0;
+  const money = hasFunder(state) ? Math.max(terms.cap_nano, funds.share, offered) : terms.cap_nano;
   return { fixed, parties, share: Math.max(0, Math.floor((money - fixed) / parties)) };
 }
 

@@ -1,21 +1,25 @@
 import { expect, test } from "vitest";
 import { fold } from "../../../core/log/fold.js";
+import { divideMoney } from "../../../core/money/claims.js";
 import { moveMoney } from "../../../core/money/flow.js";
 import { started } from "../../support/logs.js";
 
 const last = { name: "max_cost_usd", nano: 1000 };
 
-/** A child that asked for 100 in a stall, got `given`, and now needs `needed`. */
-function afterStall(given, needed) {
+/** A child that asked for 100 in a stall, and got `given`. */
+function stalled(given, ...later) {
   const request = { full: 100, least: 100, standing: 0, stalled: true };
   const log = [
     started("r.1"),
     { type: "money_reported", run: 1, cap_nano: 0, request },
     { type: "money_received", report_seq: 1, cap_nano: given, share_nano: 0, reach_nano: 0, last },
+    ...later,
   ];
-  const state = fold(log.map((event, seq) => ({ seq, at: new Date(0).toISOString(), ...event })));
-  return moveMoney(state, { short: { full: needed, least: needed } }, 0);
+  return fold(log.map((event, seq) => ({ seq, at: new Date(0).toISOString(), ...event })));
 }
+
+const afterStall = (given, needed) =>
+  moveMoney(stalled(given), { short: { full: needed, least: needed } }, 0);
 
 test("an instalment that fell short in a stall is the last", () => {
   expect(afterStall(99, 150)).toEqual({ events: [], last });
@@ -25,4 +29,10 @@ test("a session that got all it asked for in a stall asks again if its need has 
   expect(afterStall(100, 150)).toMatchObject({
     events: [{ type: "money_reported", cap_nano: 0, request: { full: 150 } }],
   });
+});
+
+test("handing that instalment back leaves the share, and so who has a slot, as it was", () => {
+  const { events } = afterStall(100, 150);
+
+  expect(divideMoney(stalled(100, ...events), 0, true).share).toBe(100);
 });
