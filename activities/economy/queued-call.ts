@@ -49,7 +49,8 @@ export async function recordQueuedCall(session: Session): Promise<void> {
 
 /**
  * Builds a queued call's request from its session's log, so that no copy of it is stored. A request
- * that cannot be built is that call's error, and must not stop the queue.
+ * that cannot be built is that call's error, and must not stop the queue. A call that nobody
+ * waits for any more has none.
  */
 export async function loadQueuedRequest(
   deps: Dependencies,
@@ -57,11 +58,11 @@ export async function loadQueuedRequest(
 ): Promise<ModelRequest | ModelError | undefined> {
   let state: SessionState | undefined;
   for await (const events of deps.store.logs.pages(session_id)) {
-    state = fold(
-      events.filter((event) => event.seq <= seq),
-      state,
-    );
-    if (state && state.seq > seq) break;
+    const later = events.filter((event) => event.seq > seq);
+    // A write that arrives late can bring back the record of a call that is over.
+    if (later.some(({ type }) => type === "call_replied" || type === "call_failed"))
+      return undefined;
+    state = fold(events.slice(0, events.length - later.length), state);
   }
   // The tree has been pruned, and its id may have been used again.
   if (!state?.queued || Date.parse(state.queued.at) !== queued_at) return undefined;

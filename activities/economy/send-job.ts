@@ -42,9 +42,10 @@ async function fillAndSubmit(
     // A paused session begins nothing. It queues the call again when it is resumed.
     if ((await deps.store.headers.get(call.value.session_id))?.paused)
       return conclude(tending, call, null);
+    if (!(await queue.save(call, { job: job.key }))) return;
+    // Only now, since until the call is taken its session can give it up for free.
     const request = await loadQueuedRequest(deps, call.value);
     if (!request) return queue.delete(call.key);
-    if (!(await queue.save(call, { job: job.key }))) return;
     const error =
       "failure" in request ? request : await draft.add(customId(job.key, call.key), request);
     if (error) return conclude(tending, call, error);

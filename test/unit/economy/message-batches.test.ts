@@ -188,6 +188,23 @@ test("a cancel before the job has gone out sends nothing", async () => {
   expect(world.jobs).toEqual([]);
 });
 
+test("a call that was given up is not sent when a late write brings its record back", async () => {
+  const world = economy();
+  const { records } = world.store;
+  world.start(ECONOMY);
+  await world.clock.settle(world.clock.sleep(500));
+  const [{ key, value }] = await collect(records.list("R~economy-p/default"));
+  world.temporal.cancel("R");
+  await world.finish();
+  await expectNothingLeft(world);
+
+  expect(await records.put("R~economy-p/default", key, value, 0)).toBe(true);
+  world.temporal.start("economyQueue", "R~economy-p/default", { owner: "R", model: "p/default" });
+  await world.clock.settle(world.clock.sleep(MINUTE));
+  expect(world.jobs).toEqual([]);
+  await expectNothingLeft(world);
+});
+
 test("when one child is cancelled, its siblings' calls go out again and use no attempt", async () => {
   const world = await untilChildrenWait({ config: { retry: { max_attempts: 1 } } });
   world.temporal.cancel("R.2");
