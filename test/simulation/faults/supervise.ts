@@ -62,7 +62,10 @@ export async function supervise(simulation, { id }) {
     const open = [...temporal.executions.keys()].filter(
       (each) => isOurs(each) && temporal.open(each),
     );
-    if (how && open.length > 0) temporal[how](random.pick(open));
+    // Few workflows are parents at any moment, and it is their end that could orphan something.
+    const parents = open.filter((each) => openSessions().some(({ parent }) => parent?.id === each));
+    const targets = parents.length > 0 && random.chance(0.75) ? parents : open;
+    if (how && open.length > 0) temporal[how](random.pick(targets));
   }
 
   const anyone = () => random.pick([id, ...openSessions().map((session) => session.id)]);
