@@ -91,7 +91,10 @@ test("a grandchild's call waits at the root with its path and diff, holding no s
   await expect(handle.deny(`${handle.id}@1`)).rejects.toMatchObject({ code: "not_found" });
   expect(readFileSync(join(p.dir, "out.txt"), "utf8")).toBe("new\n");
   expect(callsBy(p.server, "w")).toHaveLength(2);
-  expect(notices.filter(({ root_id }) => root_id === handle.id)).toMatchObject([
+  // A webhook has a workflow of its own, so it can arrive after the result.
+  const sent = () => notices.filter(({ root_id }) => root_id === handle.id);
+  await until(() => sent().length >= 2);
+  expect(sent()).toMatchObject([
     { type: "approval_requested", request_id: approval.request_id },
     { type: "root_ended", status: "completed" },
   ]);
