@@ -9,8 +9,6 @@ import type { Store } from "../../infra/store/store.js";
 
 /** How long an event waits to be written, so that a reply and its quick reads share one write. */
 const LINGER_MS = 100;
-/** How long a child's first header waits, so that one which ends at once writes only its last. */
-const CHILD_LISTING_MS = 1000;
 
 /** Another writer got there first. This one writes nothing more. */
 export class LogConflict extends Error {
@@ -47,7 +45,6 @@ export class LogWriter {
   #writing: Promise<void> = Promise.resolve();
   #publishing: Promise<void> = Promise.resolve();
   #cancelTimer: (() => void) | undefined;
-  #cancelListing: (() => void) | undefined;
   #publishedSeq = -1;
 
   constructor(
@@ -100,14 +97,11 @@ export class LogWriter {
       throw new LogConflict(this.sessionId);
     }
     this.host.onCommit?.(events, this.state);
-    if (events.some(mayBeUnlisted) && !this.state.ended) this.#list();
-  }
-
-  /** A run is listed once it has begun, without holding up its first call. */
-  #list(): void {
-    const publish = (): void => void this.publish().catch(() => {});
-    if (this.state.started.parent_session_id === null) publish();
-    else this.#cancelListing ??= this.host.clock.after(CHILD_LISTING_MS, publish);
+    // A root is listed once it has begun, without holding up its first call. A child waits for its
+    // first heartbeat, so one that ends before that writes only its last header.
+    const { started, ended } = this.state;
+    if (started.parent_session_id === null && !ended && events.some(mayBeUnlisted))
+      this.publish().catch(() => {});
   }
 
   /** Flushes, then brings the header up to the log. */
@@ -115,7 +109,6 @@ export class LogWriter {
     if (this.state.seq === this.#publishedSeq) return this.flush();
     const header = buildHeader(this.state);
     await this.flush();
-    this.#cancelListing?.();
     // In order. A killed dynalite can keep a put's index entries without its item, and only a put of
     // a running header mends that: an ended one would leave the root in the open index for ever.
     const put = async (): Promise<void> => {
