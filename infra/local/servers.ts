@@ -53,6 +53,8 @@ export function launchTemporal(options: TemporalOptions): Promise<Child> {
     // Starts and ends of children queue for their parent. Otherwise they race for its lock, and one
     // that loses ten times is put off for about three seconds.
     "history.taskSchedulerEnableExecutionQueueScheduler": true,
+    // The dev server would read the search attributes' names from its database for each workflow.
+    "system.forceSearchAttributesCacheRefreshOnRead": false,
     ...options.dynamicConfig,
   };
   const args = [
