@@ -16,6 +16,7 @@ import {
   type WorkflowResult,
 } from "../core/schema/protocol.js";
 import type { SessionInput } from "../core/schema/request.js";
+import { pageOfAnswers } from "./answers.js";
 import { Children } from "./children.js";
 import {
   ATTEMPTS_AFTER_CANCEL,
@@ -60,14 +61,23 @@ export async function session(input: SessionInput, carried?: Cursor): Promise<Wo
       const winding_down = (historyIsCritical() && patched("wind-down")) || undefined;
       if (historyIsCritical() && !winding_down) await children.join();
       cursor.closed.push(...children.closed.splice(0));
-      if (historyIsLong() && children.idle && !scope.consideredCancelled) {
+      const answers = pageOfAnswers(cursor.answers);
+      const more_answers = answers.length < cursor.answers.length || undefined;
+      if (historyIsLong() && children.idle && !more_answers && !scope.consideredCancelled) {
         await continueAsNew({ heartbeat_timeout_s }, cursor);
       }
 
       cursor.step++;
-      const delivered = cursor.answers.length;
       const opening = cursor.seq === 0 ? { input, parent: workflowInfo().parent } : undefined;
-      const advance = { ...cursor, cancelled, opening, first_run_id, winding_down };
+      const advance = {
+        ...cursor,
+        answers,
+        more_answers,
+        cancelled,
+        opening,
+        first_run_id,
+        winding_down,
+      };
       cursor.woken = undefined;
       const queue = cancelled ? undefined : cursor.task_queue;
       const { advanceSession } = activities<SessionActivities>(
@@ -81,7 +91,7 @@ export async function session(input: SessionInput, carried?: Cursor): Promise<Wo
       if (next.task_queue && patched("task-queue")) cursor.task_queue = next.task_queue;
       cursor.seq = next.seq;
       cursor.closed = next.unsealed.map((id) => ({ id, clean: false }));
-      cursor.answers.splice(0, delivered);
+      cursor.answers.splice(0, answers.length);
 
       for (const child of next.start)
         children.start(child.id, { ...child.input, heartbeat_timeout_s });

@@ -107,9 +107,10 @@ export function createSessionActivities(deps: Dependencies): SessionActivities {
     // Any worker may open a log, or close it after a cancel. The turns are for the profile's own.
     const { task_queue } = state.terms.profile;
     const isElsewhere = task_queue && task_queue !== advance.task_queue && !advance.cancelled;
-    let wait: Wait = isElsewhere
-      ? { wake: "now" }
-      : await takeTurns(session, advance.seq, crashWatch);
+    let wait: Wait =
+      isElsewhere || advance.more_answers
+        ? { wake: "now" }
+        : await takeTurns(session, advance.seq, crashWatch);
     const decidedAt = state.seq;
     await crashWatch.end();
     await stopHeartbeatWork();

@@ -45,6 +45,8 @@ export interface Cursor {
 
 export interface Advance extends Cursor {
   cancelled: boolean;
+  /** Further answers follow, so no request may be timed out yet. */
+  more_answers?: boolean;
   /** The history is nearly full, so the workflow needs a moment with no child. */
   winding_down?: boolean;
   /** Set once the workflow has continued as new: the run that it began with. */

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { operate } from "../../simulation/operator.js";
 import { createWorld } from "../../simulation/world.js";
-import { agents, echo, team, tool, worker } from "../../support/agents.js";
+import { agents, echo, RICH, team, tool, worker } from "../../support/agents.js";
 
 const calls = (...toolCalls) => ({ toolCalls });
 const textOf = (result) => result.final_message.content[0].text;
@@ -74,3 +74,34 @@ test.for([
     expect(await world.events("R", "approval_decided")).toMatchObject([{ approved: counts }]);
   },
 );
+
+test("denials that pile up past Temporal's 2 MB are all recorded, and none times out meanwhile", async () => {
+  const reads = Array.from({ length: 200 }, () => tool("read"));
+  const rest = {
+    ...RICH,
+    policy: [{ tool: "read", decision: "ask" }],
+    approvals: { unattended: "wait", timeout_s: 60 },
+  };
+  const world = createWorld({
+    config: team({ tools: ["read"] }, {}, rest),
+    script: agents({ root: [calls(...reads), "None was allowed."] }),
+  });
+  world.start("root");
+  await operate(world).wait(2);
+  const waiting = new Promise((release) => world.clock.after(100_000, release));
+  const [{ activities }] = world.workers;
+  const { advanceSession } = activities;
+  const sizes = [];
+  activities.advanceSession = async (advance) => {
+    sizes.push(Buffer.byteLength(JSON.stringify(advance)));
+    await waiting;
+    return advanceSession(advance);
+  };
+  const denial = { approved: false, by: "ops", reason: "否".repeat(5000) };
+  for (const { request_id } of await world.events("R", "approval_requested"))
+    world.temporal.signal("R", "decide", { ...denial, request_id, sent_at: world.clock.now() });
+
+  await world.finish();
+  expect(Math.max(...sizes)).toBeLessThan(1_000_000);
+  expect(await world.events("R", "approval_decided")).toMatchObject(reads.map(() => denial));
+});
