@@ -28,13 +28,16 @@ test("a tree at its cap is given money, then paused, told something and resumed"
   await button(page, "Add money…").click();
   expect(await page.getByLabel("Add to the cap").inputValue()).toBe("0.01");
   await page.getByLabel("Add to the cap").fill("1");
+  await look(page, "raise");
   await submit(page, "Raise");
   await shows(page.locator(".draft"), "A first draft.");
 
   await button(page, "Tell…").click();
   await page.getByLabel("Message").fill("Make it <b>shorter</b>");
+  await look(page, "tell");
   await submit(page, "Send");
   await button(page, "Pause…").click();
+  await look(page, "pause");
   await button(page, "Pause").click();
   await lists(status, ["Pausing"]);
   await button(page, "Pausing…").waitFor();

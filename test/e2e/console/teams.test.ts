@@ -96,6 +96,10 @@ test("a member starts a run with files, follows it up and sees the team's spend,
     `$${own}`,
   ]);
 
+  await button(page, /member/).click();
+  await look(page, "account");
+  await page.keyboard.press("Escape");
+
   const changeTo = async (caller) => {
     await button(page, /member|viewer/).click();
     await button(page, "Sign out").click();
