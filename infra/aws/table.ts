@@ -4,9 +4,8 @@ import type { IKey } from "aws-cdk-lib/aws-kms";
 import { RemovalPolicy } from "aws-cdk-lib/core";
 import type { Construct } from "constructs";
 import { TABLE } from "../store/dynamo/table.js";
+import { OPERATIONS } from "../store/dynamo/transport.js";
 
-/** Every DynamoDB action that the store uses. Deletes go through batch writes. */
-const ACTIONS = ["GetItem", "PutItem", "UpdateItem", "BatchWriteItem", "Query"];
 const KEY_ACTIONS = ["Decrypt", "DescribeKey", "Encrypt", "GenerateDataKey*", "ReEncrypt*"];
 
 function listKeys({ partitionKey, sortKey }: { partitionKey: string; sortKey: string }) {
@@ -43,7 +42,7 @@ function keyAccess({ keyArn }: IKey): PolicyStatement {
 
 export function tableAccess({ tableArn, encryptionKey }: Table): PolicyStatement[] {
   return [
-    new PolicyStatement({ actions: ACTIONS.map((a) => `dynamodb:${a}`), resources: [tableArn] }),
+    new PolicyStatement({ actions: OPERATIONS.map((a) => `dynamodb:${a}`), resources: [tableArn] }),
     new PolicyStatement({
       actions: ["dynamodb:Query"],
       resources: TABLE.indexes.map(({ name }) => `${tableArn}/index/${name}`),

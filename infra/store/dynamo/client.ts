@@ -1,6 +1,5 @@
 import type {
-  AttributeValue,
-  DynamoDB,
+  BatchWriteItemOutput,
   DynamoDBClientConfig,
   PutItemInput,
   QueryInput,
@@ -8,8 +7,24 @@ import type {
 } from "@aws-sdk/client-dynamodb";
 import pRetry from "p-retry";
 import { errorMessage, Outage } from "../../../core/schema/errors.js";
+import { DynamoError, openTransport, type Transport } from "./transport.js";
 
-export type Item = Record<string, AttributeValue>;
+/** An attribute's value, by its type. Binary is base64. */
+type Value = { S?: string; N?: string; B?: string; BOOL?: boolean; SS?: string[]; L?: Value[] };
+
+export type Item = Record<string, Value>;
+
+/** A request's input, less the table. */
+export type Input<Request> = {
+  [Name in keyof Omit<Request, "TableName">]: Name extends "Item" | "Key" | `${string}Values`
+    ? Item
+    : Request[Name];
+};
+
+interface Page {
+  Items?: Item[];
+  LastEvaluatedKey?: Item;
+}
 
 export interface DynamoOptions {
   dynamodb: DynamoDBClientConfig;
@@ -27,39 +42,19 @@ export function key(pk: string, sk: string): Item {
 }
 
 function isPassing(error: Error): boolean {
-  const status = (error as { $metadata?: { httpStatusCode?: number } }).$metadata?.httpStatusCode;
-  if (error.name === "CredentialsProviderError") return false;
-  return status === undefined || status < 300 || status >= 500 || THROTTLED.test(error.name);
+  if (error instanceof DynamoError) return error.status >= 500 || THROTTLED.test(error.name);
+  return error.name !== "CredentialsProviderError";
 }
 
 function isNamed(error: unknown, name: string): boolean {
   return error instanceof Error && error.name === name;
 }
 
-async function createClient(config: DynamoDBClientConfig): Promise<DynamoDB> {
-  // Loaded at the first request, which a command that only starts a tree never makes.
-  const { DynamoDB } = await import("@aws-sdk/client-dynamodb");
-  const client = new DynamoDB({
-    requestHandler: {
-      requestTimeout: 20_000,
-      connectionTimeout: 20_000,
-      throwOnRequestTimeout: true,
-    },
-    cacheMiddleware: true,
-    ...config,
-    // The SDK's retry budget runs dry in an outage, which is when a paid reply must be held on to.
-    maxAttempts: 1,
-  });
-  // It describes the SDK afresh for each request, which is a sixth of a small one's cost.
-  client.middlewareStack.remove("getUserAgentMiddleware");
-  return client;
-}
-
 /** One table. Reads are consistent, and every write is safe to send twice. */
 export class Dynamo {
   readonly #config: DynamoDBClientConfig;
   readonly #retryForMs: number;
-  #client: Promise<DynamoDB> | undefined;
+  #transport: Promise<Transport> | undefined;
   #closed = false;
   readonly table: string;
 
@@ -69,11 +64,18 @@ export class Dynamo {
     this.#retryForMs = retryForMs;
   }
 
-  async #send<T>(request: (client: DynamoDB) => Promise<T>): Promise<T> {
-    this.#client ??= createClient(this.#config);
-    const client = await this.#client;
+  #open(): Promise<Transport> {
+    this.#transport ??= openTransport(this.#config, this.table).catch((error: unknown) => {
+      // Credentials that could not be had may be there next time.
+      this.#transport = undefined;
+      throw error;
+    });
+    return this.#transport;
+  }
+
+  async #send<T>(request: (transport: Transport) => Promise<T>): Promise<T> {
     try {
-      return await pRetry(() => request(client), {
+      return await pRetry(() => this.#open().then(request), {
         retries: Number.POSITIVE_INFINITY,
         maxRetryTime: this.#retryForMs,
         minTimeout: 25,
@@ -91,9 +93,9 @@ export class Dynamo {
     }
   }
 
-  async #conditionally(request: (client: DynamoDB) => Promise<unknown>): Promise<boolean> {
+  async #write(operation: "PutItem" | "UpdateItem", input: object): Promise<boolean> {
     try {
-      await this.#send(request);
+      await this.#send(({ send }) => send(operation, { TableName: this.table, ...input }));
       return true;
     } catch (error) {
       if (isNamed(error, CONDITION_FAILED)) return false;
@@ -103,31 +105,33 @@ export class Dynamo {
 
   async get(Key: Item): Promise<Item | undefined> {
     const input = { TableName: this.table, Key, ConsistentRead: true };
-    return (await this.#send((client) => client.getItem(input))).Item;
+    return (await this.#send(({ send }) => send<{ Item?: Item }>("GetItem", input))).Item;
   }
 
   /** False when its condition does not hold. */
-  put(input: Omit<PutItemInput, "TableName">): Promise<boolean> {
-    return this.#conditionally((client) => client.putItem({ TableName: this.table, ...input }));
+  put(input: Input<PutItemInput>): Promise<boolean> {
+    return this.#write("PutItem", input);
   }
 
-  update(input: Omit<UpdateItemInput, "TableName">): Promise<boolean> {
-    return this.#conditionally((client) => client.updateItem({ TableName: this.table, ...input }));
+  update(input: Input<UpdateItemInput>): Promise<boolean> {
+    return this.#write("UpdateItem", input);
   }
 
   /** Every match, fetched page by page as it is consumed. */
-  async *query(input: Omit<QueryInput, "TableName">): AsyncGenerator<Item> {
+  async *query(input: Input<QueryInput>): AsyncGenerator<Item> {
     const base = { TableName: this.table, ConsistentRead: !input.IndexName, ...input };
     let from: Item | undefined;
     do {
-      const page = await this.#send((client) => client.query({ ...base, ExclusiveStartKey: from }));
+      const page = await this.#send(({ send }) =>
+        send<Page>("Query", { ...base, ExclusiveStartKey: from }),
+      );
       yield* page.Items ?? [];
       from = page.LastEvaluatedKey;
     } while (from);
   }
 
   /** The items of one partition whose sort key starts with `prefix`, in order. */
-  partition(pk: string, prefix = "", more: Partial<QueryInput> = {}): AsyncGenerator<Item> {
+  partition(pk: string, prefix = "", more: Input<QueryInput> = {}): AsyncGenerator<Item> {
     return this.query({
       KeyConditionExpression: prefix ? "pk = :pk AND begins_with(sk, :prefix)" : "pk = :pk",
       ExpressionAttributeValues: { ":pk": { S: pk }, ...(prefix && { ":prefix": { S: prefix } }) },
@@ -138,11 +142,10 @@ export class Dynamo {
   async delete(keys: Item[]): Promise<void> {
     for (let at = 0; at < keys.length; at += BATCH_WRITE_LIMIT) {
       const chunk = keys.slice(at, at + BATCH_WRITE_LIMIT);
-      let left: { DeleteRequest?: { Key: Item | undefined } }[] = chunk.map((Key) => ({
-        DeleteRequest: { Key },
-      }));
-      await this.#send(async (client) => {
-        const reply = await client.batchWriteItem({ RequestItems: { [this.table]: left } });
+      let left: object[] = chunk.map((Key) => ({ DeleteRequest: { Key } }));
+      await this.#send(async ({ send }) => {
+        const input = { RequestItems: { [this.table]: left } };
+        const reply = await send<BatchWriteItemOutput>("BatchWriteItem", input);
         left = reply.UnprocessedItems?.[this.table] ?? [];
         if (left.length > 0) throw new Error("DynamoDB left some deletes unprocessed");
       });
@@ -158,7 +161,8 @@ export class Dynamo {
 
   close(): void {
     this.#closed = true;
-    // A client that could not be made has failed the request that asked for it.
-    this.#client?.then((client) => client.destroy()).catch(() => {});
+    // One that could not be opened has failed the request that asked for it.
+    this.#transport?.then((transport) => transport.close()).catch(() => {});
+    this.#transport = undefined;
   }
 }

@@ -4,7 +4,7 @@ import { endedOnLaterDay } from "../../../core/money/spend.js";
 import { isWithin, rootSessionId, treeOrder } from "../../../core/schema/ids.js";
 import type { Header } from "../../../core/schema/result.js";
 import { HalfDeleted, type Headers, type RootRange } from "../store.js";
-import { type Dynamo, type Item, key } from "./client.js";
+import { type Dynamo, type Input, type Item, key } from "./client.js";
 import { TABLE } from "./table.js";
 
 const [LISTED, OPEN] = TABLE.indexes;
@@ -97,7 +97,7 @@ export class DynamoHeaders implements Headers {
    * index key, which takes only so many writes. So one that keeps changing leaves the indexes until it
    * ends, and a stand-in that names it is listed there instead.
    */
-  async write(header: Header, put: Omit<PutItemInput, "TableName">): Promise<boolean> {
+  async write(header: Header, put: Input<PutItemInput>): Promise<boolean> {
     const { session_id, parent_session_id, started_at, run, status, seq } = header;
     const name = `${started_at}#${session_id}#${run}`;
     const writes = this.#writes.get(name) ?? 0;

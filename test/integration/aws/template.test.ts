@@ -1,4 +1,4 @@
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { DescribeTableCommand, DynamoDBClient } from "@aws-sdk/client-dynamodb";
@@ -9,6 +9,7 @@ import { CoppiceDeployment } from "../../../infra/aws/index.js";
 import { stackFrom } from "../../../infra/aws/stack.js";
 import { endpointsFromEnv } from "../../../infra/config/endpoints.js";
 import { createTable } from "../../../infra/store/dynamo/table.js";
+import { OPERATIONS } from "../../../infra/store/dynamo/transport.js";
 import { startDynalite } from "../../support/services.js";
 
 const scratch = mkdtempSync(join(tmpdir(), "coppice-cdk-"));
@@ -103,15 +104,7 @@ test("invocations are limited, and those past the limit do not pile up", () => {
 });
 
 test("the worker may send what the store sends, write its own log and read its own secret", () => {
-  const source = readFileSync(
-    new URL("../../../infra/store/dynamo/client.ts", import.meta.url),
-    "utf8",
-  );
-  const sent = new Set(
-    [...source.matchAll(/client\.(?!destroy)(\w)(\w+)\(/g)].map(
-      ([, first, rest]) => `dynamodb:${first.toUpperCase()}${rest}`,
-    ),
-  );
+  const sent = new Set(OPERATIONS.map((name) => `dynamodb:${name}`));
   const table = plain.arnOf("DynamoDB::Table");
   const [logs, items, indexes, secret, ...rest] = plain.statements("Role");
   expect(logs).toMatchObject({

@@ -3,10 +3,9 @@ import { fold } from "../../../core/log/fold.js";
 import { buildHeader, buildResult } from "../../../core/log/summary.js";
 import { conversation } from "../../../core/log/transcript.js";
 import { collect } from "../../support/collect.js";
-import { withBytes } from "./saved.js";
 
 export async function restoreItems(p, items) {
-  for (const item of items) await p.store.dynamo.put({ Item: withBytes(item) });
+  for (const Item of items) await p.store.dynamo.put({ Item });
 }
 
 /** The sessions that have a log among the items of a table. */

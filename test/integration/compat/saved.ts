@@ -18,15 +18,6 @@ export function saved(...suffixes) {
 /** The endings of the files that hold a table's items. */
 export const TABLES = [".items.json", ".table.json", ".store.json"];
 
-/** An item, from the form in which DynamoDB sends it to the one that the SDK takes. */
-export const withBytes = (item) =>
-  Object.fromEntries(
-    Object.entries(item).map(([name, value]) => [
-      name,
-      value.B ? { B: Buffer.from(value.B, "base64") } : value,
-    ]),
-  );
-
 /** Whatever in a recording, its payloads and its compressed items tells of the machine that made it. */
 export function tracesOfMachine(content) {
   const texts = [];

@@ -136,7 +136,9 @@ test("dynalite gives back the disk of overwritten items, although queries have r
   const { store } = await table({ target: dynalite.endpoint });
   // 80 MB are written, and only the last item stays in use.
   for (let n = 0; n < 240; n++) {
-    await store.dynamo.put({ Item: { ...key("p", "s"), data: { B: randomBytes(250_000) } } });
+    await store.dynamo.put({
+      Item: { ...key("p", "s"), data: { B: randomBytes(250_000).toString("base64") } },
+    });
     await store.dynamo.listKeys("p");
   }
   const data = join(dynalite.dir, "data");
