@@ -19,14 +19,16 @@ export function heartbeatIntervalMs(activities: number, changes = 0): number {
 interface Load {
   activities: number;
   changedAt: number[];
+  /** Until then, the siblings of a cancelled activity may need a beat to hear of the same cancel. */
+  urgentUntil: number;
 }
 
 /** By each worker's clock. */
 const loads = new WeakMap<Clock, Load>();
 
-function countRecentChanges({ changedAt }: Load, now: number): number {
+function changesToYieldTo({ changedAt, urgentUntil }: Load, now: number): number {
   while ((changedAt[0] ?? now) <= now - 1000) changedAt.shift();
-  return changedAt.length;
+  return now < urgentUntil ? 0 : changedAt.length;
 }
 
 /** Heartbeats until stopped. `onBeat` runs beside it, one at a time, and its failures are ignored. */
@@ -35,7 +37,7 @@ export function startHeartbeat(
   context: Pick<Context, "heartbeat" | "info" | "cancellationSignal">,
   onBeat: () => Promise<void>,
 ): () => void {
-  const load = loads.get(clock) ?? { activities: 0, changedAt: [] };
+  const load = loads.get(clock) ?? { activities: 0, changedAt: [], urgentUntil: 0 };
   loads.set(clock, load);
   const timeout = context.info.heartbeatTimeoutMs || Number.POSITIVE_INFINITY;
   let cancelTimer = (): void => {};
@@ -43,7 +45,7 @@ export function startHeartbeat(
 
   /** The load is looked at again each second, so beats quicken as soon as it has passed. */
   function beatWhenDue(waited: number): void {
-    const paced = heartbeatIntervalMs(load.activities, countRecentChanges(load, clock.now()));
+    const paced = heartbeatIntervalMs(load.activities, changesToYieldTo(load, clock.now()));
     const left = Math.min(timeout / 4, LONGEST_BEAT_MS, paced) - waited;
     const step = Math.min(left, HEARTBEAT_MS);
     if (step > 0) cancelTimer = clock.after(step, () => beatWhenDue(waited + step));
@@ -67,8 +69,8 @@ export function startHeartbeat(
   beatWhenDue(0);
   return () => {
     load.activities--;
-    // Its siblings may need a beat to hear of the same cancel.
-    if (!context.cancellationSignal.aborted) load.changedAt.push(clock.now());
+    if (context.cancellationSignal.aborted) load.urgentUntil = clock.now() + LONGEST_BEAT_MS;
+    else load.changedAt.push(clock.now());
     cancelTimer();
   };
 }

@@ -60,6 +60,17 @@ test.each([
   expect(last.seconds).toEqual(expected);
 });
 
+test("the steps that end cancelled sessions delay no beat of their siblings, until all have had one", async () => {
+  const clock = new VirtualClock();
+  const [sibling, cancelled] = crowd(clock, 2);
+  cancelled.cancel();
+  for (let tenth = 0; tenth < 100; tenth++) {
+    for (const step of crowd(clock, 5)) step.stop();
+    await pass(clock, 100);
+  }
+  expect(sibling.seconds).toEqual([1, 2, 3, 4, 5, 6, 7]);
+});
+
 test("slow work beside a beat delays no beat, and is not begun twice", async () => {
   const clock = new VirtualClock();
   let begun = 0;
