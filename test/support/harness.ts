@@ -3,6 +3,7 @@ import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "nod
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { DynamoDBClient } from "@aws-sdk/client-dynamodb";
+import { Connection } from "@temporalio/client";
 import { DefaultLogger, Runtime } from "@temporalio/worker";
 import { globalHandlers } from "@temporalio/worker/lib/workflow/vm-shared.js";
 import { inject, onTestFinished, vi } from "vitest";
@@ -23,6 +24,19 @@ globalHandlers.install = () => {};
 export const PRICE = { input: 3, output: 15, cache_read: 0.3, cache_write: 3.75 };
 
 export const unique = (prefix = "t") => `${prefix}-${randomBytes(5).toString("hex")}`;
+
+/** For a test that chooses short ids, since a workflow's id is unique in its whole namespace. */
+export async function createNamespace() {
+  const namespace = unique("namespace");
+  const connection = await Connection.connect({ address: inject("temporalAddress") });
+  const workflowExecutionRetentionPeriod = { seconds: 86_400 };
+  await connection.workflowService.registerNamespace({
+    namespace,
+    workflowExecutionRetentionPeriod,
+  });
+  await connection.close();
+  return namespace;
+}
 
 /** Polls until `check` returns something truthy, and returns that. */
 export const until = (check) => vi.waitUntil(check, { timeout: 90_000, interval: 75 });

@@ -1,6 +1,6 @@
 import { expect } from "vitest";
 import { agents, callsBy, echo, team, tool, worker } from "../../support/agents.js";
-import { calls, gate, textOf } from "../../support/harness.js";
+import { calls, createNamespace, gate, textOf } from "../../support/harness.js";
 import {
   button,
   link,
@@ -86,6 +86,7 @@ test("a question is answered, and an answer that no worker has recorded is not c
 test("incomplete trees are explained and mended, one or many, and money is never dropped without a word", async () => {
   let broken = true;
   const p = await withConsole({
+    env: { TEMPORAL_NAMESPACE: await createNamespace() },
     config: team(),
     script: agents({
       root: [calls(worker("flaky")), echo],

@@ -1,22 +1,8 @@
-import { Connection } from "@temporalio/client";
-import { inject, onTestFinished } from "vitest";
+import { onTestFinished } from "vitest";
 import { Tokens } from "../../../client/library/tokens.js";
 import { startServer } from "../../../client/web/server/server.js";
 import { loadConfig } from "../../../infra/config/load.js";
-import { project, unique } from "../../support/harness.js";
-
-/** These tests choose their runs' ids, and a workflow's id is unique in its whole namespace. */
-async function createNamespace() {
-  const namespace = unique("api");
-  const connection = await Connection.connect({ address: inject("temporalAddress") });
-  const workflowExecutionRetentionPeriod = { seconds: 86_400 };
-  await connection.workflowService.registerNamespace({
-    namespace,
-    workflowExecutionRetentionPeriod,
-  });
-  await connection.close();
-  return namespace;
-}
+import { createNamespace, project } from "../../support/harness.js";
 
 /** A project from the harness with the teams `search` and `ads`, and the API in front of it. */
 export async function served(options) {
