@@ -1,6 +1,6 @@
 import { expect } from "vitest";
 import { agents, echo, team, tool } from "../../support/agents.js";
-import { calls, gate, until } from "../../support/harness.js";
+import { calls, createNamespace, gate, until } from "../../support/harness.js";
 import {
   button,
   isAt,
@@ -20,6 +20,7 @@ import { headerFor, seed } from "./seed.js";
 test("a batch shows its counts, spend and rows, leads to their trees and approvals, and restarts", async () => {
   let broken = true;
   const p = await withConsole({
+    env: { TEMPORAL_NAMESPACE: await createNamespace() },
     config: team({ tools: ["write_file"] }),
     script: agents({
       Label: "A bug.",
