@@ -1,6 +1,6 @@
 import { existsSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { beforeEach } from "vitest";
+import { onTestFinished } from "vitest";
 import { tool } from "../../support/agents.js";
 import { startGitServer, TOKEN, tempFolder } from "../../support/git-server.js";
 import { calls, project, unique } from "../../support/harness.js";
@@ -8,10 +8,7 @@ import { calls, project, unique } from "../../support/harness.js";
 const TOOLS = ["read_file", "write_file", "edit_file", "glob", "bash"];
 
 /** This test's root. All tests share one Temporal namespace. */
-export let R = "";
-beforeEach(() => {
-  R = unique("git");
-});
+export let R = unique("git");
 
 export const LINES = "one\ntwo\nthree\nfour\nfive\nsix\nseven\n";
 export const bash = (command) => calls(tool("bash", { command }));
@@ -28,6 +25,10 @@ const below = (folder) =>
 
 /** A project whose root `R` works on the loopback server's repository. `noGit` hides the program. */
 export async function stage({ repo = { "a.txt": LINES }, config = {}, noGit, ...options }) {
+  // Not `beforeEach`, which would serve only the first file that imports this one.
+  onTestFinished(() => {
+    R = unique("git");
+  });
   const remote = await startGitServer(repo);
   const home = tempFolder();
   const p = await project({
