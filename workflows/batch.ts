@@ -1,4 +1,4 @@
-import { CancellationScope, sleep, workflowInfo } from "@temporalio/workflow";
+import { CancellationScope, patched, sleep, workflowInfo } from "@temporalio/workflow";
 import type { BatchEstimate, EstimateInput } from "../core/batch/estimate.js";
 import type { BatchActivities } from "../core/batch/protocol.js";
 import type { BatchInput } from "../core/batch/request.js";
@@ -12,11 +12,17 @@ import { runLanes } from "./lanes.js";
  */
 export async function batch(input: BatchInput): Promise<Result> {
   const { run, heartbeat_timeout_s } = input ?? {};
-  const { openBatch, closeBatch } = activities<BatchActivities>(heartbeat_timeout_s);
+  const { openBatch, discardBatch, closeBatch } = activities<BatchActivities>(heartbeat_timeout_s);
   const scope = CancellationScope.current();
   const batch_id = workflowInfo().workflowId;
 
-  const lanes = await CancellationScope.nonCancellable(() => openBatch(input)).catch(throwCause);
+  const lanes = await CancellationScope.nonCancellable(() =>
+    openBatch(input).catch(async (error: unknown) => {
+      // Only the workflow knows that a refusal is final: a later attempt may outrun a frozen one.
+      if (patched("discard-batch")) await discardBatch().catch(() => {});
+      return throwCause(error);
+    }),
+  );
   const lost = await runLanes({ batch_id, run, heartbeat_timeout_s, from: 0, to: lanes });
   return CancellationScope.nonCancellable(async () => {
     for (; ; await sleep(1000)) {

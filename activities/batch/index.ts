@@ -34,8 +34,6 @@ async function open(deps: Dependencies, id: string, input: BatchInput): Promise<
       if (last || !(error instanceof CoppiceError && isRefusal(error.code))) throw error;
       // Another attempt may have opened it meanwhile, and its rows may be what used up the budget.
       if (await batches.ledger(id)) return undefined;
-      // Nothing lists a batch that never began, so nobody could prune its rows.
-      await deps.store.blobs.deleteAll(id);
       throw error;
     });
     if (!ledger) continue;
@@ -50,6 +48,10 @@ export function createBatchActivities(deps: Dependencies): BatchActivities {
       runActivity(deps.clock, async ({ workflow: { workflowId: id } }) =>
         open(deps, id, parseOrRefuse(BatchInput, input, "batch")),
       ),
+    discardBatch: () =>
+      runActivity(deps.clock, async ({ workflow: { workflowId: id } }) => {
+        if (!(await deps.store.headers.get(id))) await deps.store.blobs.deleteAll(id);
+      }),
     nextRow: (cursor) => runActivity(deps.clock, () => dispatch(deps, cursor)),
     closeBatch: ({ cancelled, lane_failure }) =>
       runActivity(deps.clock, async ({ workflow: { workflowId: id } }) => {

@@ -69,6 +69,8 @@ export type LaneOrder =
 export interface BatchActivities {
   /** Returns how many lanes to start. */
   openBatch(input: BatchInput): Promise<number>;
+  /** Deletes the rows of a batch that never began. Nothing lists it, so nobody could prune them. */
+  discardBatch(): Promise<void>;
   nextRow(cursor: LaneCursor): Promise<LaneOrder>;
   /** Null while a row is still winding down. `lane_failure` is why a lane failed, if one did. */
   closeBatch(closing: { cancelled: boolean; lane_failure?: string }): Promise<Result | null>;

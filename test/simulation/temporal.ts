@@ -122,7 +122,7 @@ class Execution {
     this.#record(6);
     const { clock, pickWorker } = this.temporal;
     const { workflowId, runId } = this.info;
-    const sent = JSON.stringify(input);
+    const sent = copy(input);
     let [cancelled, current] = [false, new AbortController()];
     const cancel = () => {
       cancelled = true;
@@ -136,7 +136,7 @@ class Execution {
         if (cancelled) throw new CancelledFailure("Cancelled");
         current = new AbortController();
         const info = { workflowExecution: { workflowId, runId }, attempt };
-        const outcome = await pickWorker().run(name, JSON.parse(sent), info, current.signal);
+        const outcome = await pickWorker().run(name, copy(sent), info, current.signal);
         if ("value" in outcome) return copy(outcome.value);
         if (outcome.error?.nonRetryable) throw outcome.error;
         if (attempt === retry.maximumAttempts) throw outcome.error;

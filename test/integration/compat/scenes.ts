@@ -69,6 +69,7 @@ export function steeredTree() {
 }
 
 const FIRST_ROW = heldReply("ok");
+const ASKING_REPLY = heldReply(calls(save("notes")));
 
 /** A child that needs three turns and may take one, so that it is given a last turn. */
 export const UNTIL_BOUND = {
@@ -117,6 +118,22 @@ export const SCENES = {
       const { request_id } = await request(handle);
       await reached(p, id, "timerStarted");
       await handle.approve(request_id, { by: "an operator" });
+      await handle.result();
+    },
+  },
+  "answer-pages": {
+    shows: ["workflowExecutionSignaled", "markerRecorded"],
+    config: team({ tools: ["save_artifact"] }, {}, { ...ASKS, approvals: { unattended: "wait" } }),
+    script: agents({ root: [ASKING_REPLY, echo] }),
+    async play(p, id) {
+      const handle = await start(p, id);
+      await until(() => p.server.calls.length > 0);
+      // They pile up behind the call, and two are more than a page.
+      const stray = { request_id: "none", approved: false, by: "ops", reason: "x".repeat(132_000) };
+      for (const answer of [stray, stray])
+        await p.temporal.workflow.getHandle(id).signal("decide", answer);
+      ASKING_REPLY.release();
+      await handle.approve((await request(handle)).request_id, { by: "an operator" });
       await handle.result();
     },
   },
@@ -230,6 +247,14 @@ export const SCENES = {
       await handle.result();
       await keep();
       await (await handle.restart()).result();
+    },
+  },
+  "refused-batch": {
+    shows: ["markerRecorded", "workflowExecutionFailed"],
+    async play(p, id) {
+      const rows = [{ prompt: "row", profile: "missing" }];
+      const running = p.coppice.batch({ id, rows, workspace: WORKSPACE });
+      await expect(running.then((handle) => handle.result())).rejects.toThrow("missing");
     },
   },
   "lane-continue-as-new": {

@@ -174,6 +174,32 @@ test("a batch that a late write opens after its refusal is closed by the sweep",
   expect(await world.clock.settle(sweep(world.temporal.pickWorker().deps, ["B"]))).toEqual(["B"]);
 });
 
+test("an attempt that freezes as it refuses a batch cannot delete the rows of the one that opens it", async () => {
+  let reads = 0;
+  const fault = (call) => call === "batches.ledger" && ++reads === 2 && "freeze_after";
+  const world = setUp({ max_cost_usd: 1, per: "day" }, { fault });
+  await world.run("1000");
+  await world.wait((DAY_MS - ((world.clock.now() - START) % DAY_MS)) / 1000 - 1);
+  await startBatch(world, Array(4).fill("5"), { concurrency: 1 }, "B", { team: "search" });
+
+  expect((await world.finish("B")).batch.counts.completed).toBe(4);
+  const { manifest_ref } = await world.store.batches.ledger("B");
+  expect(await world.store.blobs.get("B", manifest_ref)).toBeDefined();
+});
+
+test.for([
+  { refused: "a new batch", id: "B", kept: false },
+  { refused: "a batch with the id of a tree", id: "R", kept: true },
+])("$refused is refused, and what is stored under its id kept: $kept", async ({ id, kept }) => {
+  const world = setUp({ max_cost_usd: 1, per: "day" });
+  await world.run("1000");
+  const ref = await world.store.blobs.put(id, "stored");
+  await startBatch(world, ["0"], {}, id, { team: "search" });
+
+  await expect(world.finish(id)).rejects.toThrow(kept ? "is a tree" : "budget");
+  expect((await world.store.blobs.get(id, ref)) !== undefined).toBe(kept);
+});
+
 test("a batch stops starting rows at the budget, says why, and goes on in the next period", async () => {
   const world = setUp({ max_cost_usd: 1, per: "day" });
   await startBatch(world, Array(70).fill("1"), { max_cost_usd: 50 }, "B", { team: "search" });
