@@ -1,13 +1,14 @@
 // The same agent loops, run by Coppice and by each peer.
+import { tuneAllocator } from "../../../dist/infra/config/allocator.js";
 import { figure, median, repeat, row, seconds, spread } from "../figures.js";
 import { ANSWER, CHAIN, FAN, LONG, loop, spawns } from "../work.js";
 
 const SYSTEMS = {
-  coppice: { title: "Coppice" },
+  coppice: { title: "Coppice", env: tuneAllocator({}) },
   effects: {
     title: "Coppice, if the tool has side effects",
     file: "coppice",
-    env: { WORK_CATEGORY: "custom" },
+    env: tuneAllocator({ WORK_CATEGORY: "custom" }),
   },
   "temporal-plugin": { title: "`@temporalio/ai-sdk`" },
   langgraph: { title: "LangGraph", postgres: true },
