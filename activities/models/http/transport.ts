@@ -10,6 +10,10 @@ const HEAD_BYTES = 8192;
 const MAX_ERROR_BYTES = 1024 * 1024;
 /** Chunks are parsed together this often, which costs far less than one by one. The first and last never wait. */
 const GATHER_MS = 500;
+/** Copying this much, and collecting the copy, costs about as much as one write to a socket. */
+const BYTES_PER_WRITE = 2048;
+/** If a server refuses early and hangs up, a second write fails before the refusal can be read. */
+const ONE_WRITE_BYTES = 1024 * 1024;
 
 export interface ExchangeLimits {
   /** How long the response may send nothing. */
@@ -81,7 +85,7 @@ export class Exchange {
     const proxy = findProxy(new URL(url), this.env);
     this.proxied = proxy !== undefined;
     const json = init.body as string;
-    const bytes = this.long ? Buffer.concat(this.long.fill(json)) : Buffer.from(json);
+    const pieces = this.long?.fill(json) ?? [Buffer.from(json)];
     const headers = Object.fromEntries(new Headers(init.headers));
     const timeout = Math.ceil(this.limits.stallTimeoutS * 1000);
     await reserved;
@@ -90,8 +94,8 @@ export class Exchange {
       const response = await request(url, {
         dispatcher: chooseDispatcher(proxy),
         method: "POST",
-        headers: { ...headers, "content-length": String(bytes.length) },
-        body: this.streamOnce([bytes]),
+        headers: { ...headers, "content-length": String(totalLength(pieces)) },
+        body: this.streamOnce(joinIfSmall(pieces)),
         signal,
         headersTimeout: timeout,
         bodyTimeout: timeout,
@@ -171,6 +175,16 @@ export class Exchange {
     });
     return body;
   }
+}
+
+function totalLength(pieces: Buffer[]): number {
+  return pieces.reduce((sum, piece) => sum + piece.length, 0);
+}
+
+/** A request's writes. Every turn sends the whole conversation, so a very long one is not copied. */
+export function joinIfSmall(pieces: Buffer[]): Buffer[] {
+  const isSmall = totalLength(pieces) < Math.max(ONE_WRITE_BYTES, pieces.length * BYTES_PER_WRITE);
+  return isSmall && pieces.length > 1 ? [Buffer.concat(pieces)] : pieces;
 }
 
 export function formatMiB(bytes: number): string {

@@ -1,4 +1,7 @@
-import { expect, test } from "vitest";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { expect, onTestFinished, test } from "vitest";
+import { Exchange, joinIfSmall } from "../../../activities/models/http/transport.js";
 import { LongResults } from "../../../activities/models/request/long-results.js";
 import { toPrompt } from "../../../activities/models/request/prompt.js";
 import { resolveRoute } from "../../../activities/models/route.js";
@@ -40,6 +43,39 @@ test.for(
 
   expect(expected).not.toEqual(short);
   expect(long).toEqual([expected, expected]);
+});
+
+test("a request is one write, unless both it and its pieces are large", () => {
+  const pieces = (count, bytes) => Array.from({ length: count }, () => Buffer.alloc(bytes));
+  const writes = (...shape) => joinIfSmall(pieces(...shape)).map(({ length }) => length);
+  const large = pieces(100, 20_000);
+
+  expect(writes(50, 20_000)).toEqual([1_000_000]);
+  expect(writes(2000, 1000)).toEqual([2_000_000]);
+  expect(joinIfSmall(large)).toBe(large);
+});
+
+test("a request that goes out in pieces arrives whole", async () => {
+  const { call, requests } = await raw("anthropic", (response) => response.writeHead(400).end());
+  const texts = ["🌳".repeat(200_000), "b".repeat(800_000)];
+  await call({ messages: conversation(...texts) });
+
+  expect(JSON.stringify(requests[0].body).match(/(🌳|b){100,}/gu)).toEqual(texts);
+});
+
+test("a refusal that comes before the last piece is sent is read as that refusal", async () => {
+  const server = createServer((_, response) => response.writeHead(413).end());
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => server.close().closeAllConnections());
+  const long = new LongResults();
+  const result = { text: "b".repeat(50_000) };
+  const body = JSON.stringify(Array.from({ length: 400 }, () => long.placeholder(result)));
+  const limits = { stallTimeoutS: 60, maxDurationS: 60, maxStreamBytes: 1000 };
+  const exchange = new Exchange(limits, {}, { signal: new AbortController().signal }, long);
+  const response = await exchange.send(`http://127.0.0.1:${server.address().port}`, { body });
+  await response.text();
+
+  expect([response.status, exchange.fault]).toEqual([413, undefined]);
 });
 
 test("thinking is bound to a long result's text, and not to its placeholder", () => {
