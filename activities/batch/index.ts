@@ -43,15 +43,17 @@ async function open(deps: Dependencies, id: string, input: BatchInput): Promise<
 }
 
 export function createBatchActivities(deps: Dependencies): BatchActivities {
+  const discardInput = (): Promise<void> =>
+    runActivity(deps.clock, async ({ workflow: { workflowId: id } }) => {
+      // With a header, the id and its blobs belong to a tree or a batch that began.
+      if (!(await deps.store.headers.get(id))) await deps.store.blobs.deleteAll(id);
+    });
   return {
     openBatch: (input) =>
       runActivity(deps.clock, async ({ workflow: { workflowId: id } }) =>
         open(deps, id, parseOrRefuse(BatchInput, input, "batch")),
       ),
-    discardBatch: () =>
-      runActivity(deps.clock, async ({ workflow: { workflowId: id } }) => {
-        if (!(await deps.store.headers.get(id))) await deps.store.blobs.deleteAll(id);
-      }),
+    discardBatch: discardInput,
     nextRow: (cursor) => runActivity(deps.clock, () => dispatch(deps, cursor)),
     closeBatch: ({ cancelled, lane_failure }) =>
       runActivity(deps.clock, async ({ workflow: { workflowId: id } }) => {
@@ -68,7 +70,6 @@ export function createBatchActivities(deps: Dependencies): BatchActivities {
       }),
     estimateRun: (input) =>
       runActivity(deps.clock, ({ workflow }) => estimateRun(deps, input, workflow.workflowId)),
-    discardEstimate: () =>
-      runActivity(deps.clock, ({ workflow }) => deps.store.blobs.deleteAll(workflow.workflowId)),
+    discardEstimate: discardInput,
   };
 }
