@@ -6,8 +6,8 @@ import { foldLog, restoreItems, sessionsIn } from "./folds.js";
 import { readHome } from "./home-scene.js";
 import { historiesOf, itemsOf } from "./recorder.js";
 import { SAVED, tracesOfMachine } from "./saved.js";
-import { SCENES, storedBatch, storedTree, WORKSPACE } from "./scenes.js";
-import { STORED_SCENES } from "./stored-scenes.js";
+import { SCENES, WORKSPACE } from "./scenes.js";
+import { STORED_SCENES, storedBatch, storedTree } from "./stored-scenes.js";
 import { describeDeclared } from "./surface/declared.js";
 import { describeObserved, SURFACE_PROJECT } from "./surface/observed.js";
 

@@ -1,7 +1,7 @@
 import { NativeConnection, Worker } from "@temporalio/worker";
 import { expect } from "vitest";
 import { queueId } from "../../../core/schema/economy.js";
-import { agents, callsBy, echo, lead, RICH, team, tool, worker } from "../../support/agents.js";
+import { agents, callsBy, echo, RICH, team, tool, worker } from "../../support/agents.js";
 import { calls, gate, until } from "../../support/harness.js";
 import { atFirst, endless } from "../crash/stage.js";
 import { bundleOwnWorkflows } from "./recorder.js";
@@ -13,7 +13,7 @@ export const start = (p, id, more = {}) =>
   p.start({ id, prompt: "root", workspace: WORKSPACE, ...more });
 export const save = (name) => tool("save_artifact", { name, content: `The text of ${name}.` });
 export const ASKS = { policy: [{ tool: "save_artifact", decision: "ask" }] };
-const request = (handle, after) =>
+export const request = (handle, after) =>
   until(async () => (await handle.approvals()).find(({ request_id }) => request_id !== after));
 
 /** Waits until a workflow's history has an event of this type. */
@@ -350,58 +350,3 @@ export const SCENES = {
     },
   },
 };
-
-const NOOP_PLUGIN = `
-import { defineTool } from "coppice";
-import { z } from "zod";
-export default defineTool({ name: "act", description: "Acts.", input: z.object({}), run: () => "acted" });`;
-
-/**
- * The stored tree to keep, with every type of event. It has failed twice, in `mid` and in the root.
- * With `mended`, these are the options under which a restart finishes it.
- */
-export function storedTree({ mended }) {
-  const last = mended ? echo : { error: { status: 401 } };
-  return {
-    files: { "plugin.js": NOOP_PLUGIN },
-    config: team(
-      { tools: ["spawn_agent", "save_artifact", "restrict_self", "act"] },
-      { tools: [], model: "claude", fork_parent_history: true },
-      { ...RICH, plugins: ["./plugin.js"], approvals: { unattended: "wait" } },
-    ),
-    script: agents({
-      root: [
-        calls(save("notes"), tool("act"), tool("restrict_self", { tool: "grep" })),
-        calls(
-          worker("quick"),
-          worker("broke", { budget_usd: 0.000001 }),
-          worker("back", { background: true }),
-          lead("mid"),
-        ),
-        last,
-      ],
-      mid: [calls(worker("leaf")), last],
-      // A forked child's first message starts with what it inherits.
-      For: atFirst({ text: "cut", breakStream: true }, ({ messages }) =>
-        messages.at(-1).text.toUpperCase(),
-      ),
-    }),
-    async play(p, id) {
-      const handle = await start(p, id);
-      await handle.approve((await request(handle)).request_id, { by: "an operator" });
-      await handle.result();
-      await (await handle.restart()).result();
-    },
-  };
-}
-
-/** The stored batch to keep: one row completed, one failed and one was never started. */
-export function storedBatch({ mended }) {
-  const rows = ["good", "bad", "good too"].map((prompt) => ({ prompt, columns: { n: 1 } }));
-  const request = { rows, workspace: WORKSPACE, concurrency: 1, max_failures: 1 };
-  return {
-    request,
-    script: agents({ good: "ok", bad: mended ? "mended" : { error: { status: 401 } } }),
-    play: async (p, id) => (await p.coppice.batch({ ...request, id })).result(),
-  };
-}

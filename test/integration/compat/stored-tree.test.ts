@@ -10,8 +10,8 @@ import { calls, project, textOf, until } from "../../support/harness.js";
 import { crew, pay, stage } from "../crash/stage.js";
 import { foldLog, restoreItems, sessionsIn } from "./folds.js";
 import { saved, TABLES } from "./saved.js";
-import { storedBatch, storedTree, WORKSPACE } from "./scenes.js";
-import { runningTree } from "./stored-scenes.js";
+import { WORKSPACE } from "./scenes.js";
+import { runningTree, storedBatch, storedTree } from "./stored-scenes.js";
 
 const TREES = saved(".items.json");
 
