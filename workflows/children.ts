@@ -1,19 +1,7 @@
-import {
-  CancellationScope,
-  ChildWorkflowCancellationType,
-  ChildWorkflowFailure,
-  executeChild,
-  ParentClosePolicy,
-  TerminatedFailure,
-} from "@temporalio/workflow";
+import { CancellationScope, ChildWorkflowFailure, TerminatedFailure } from "@temporalio/workflow";
 import { type Cursor, SESSION_WORKFLOW } from "../core/schema/protocol.js";
 import type { ChildInput } from "../core/schema/request.js";
-
-export const CHILD_OPTIONS = {
-  // The default terminates children, which then could not record their end.
-  parentClosePolicy: ParentClosePolicy.REQUEST_CANCEL,
-  cancellationType: ChildWorkflowCancellationType.WAIT_CANCELLATION_COMPLETED,
-} as const;
+import { runChild } from "./start-child.js";
 
 /** A session's child workflows. How each one ended is read from its log, not from here. */
 export class Children {
@@ -32,7 +20,7 @@ export class Children {
 
   start(id: string, input: ChildInput): void {
     const child = this.#scope.run(() =>
-      executeChild(SESSION_WORKFLOW, { workflowId: id, args: [input], ...CHILD_OPTIONS }),
+      runChild(SESSION_WORKFLOW, { workflowId: id, args: [input] }),
     );
     const close = (clean: boolean) => (outcome: unknown) => {
       this.#running.delete(id);

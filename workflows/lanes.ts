@@ -6,7 +6,6 @@ import {
   condition,
   continueAsNew,
   defineSignal,
-  executeChild,
   patched,
   setHandler,
   sleep,
@@ -24,8 +23,8 @@ import {
   laneId,
 } from "../core/batch/protocol.js";
 import { SESSION_WORKFLOW, WAKE_SIGNAL } from "../core/schema/protocol.js";
-import { CHILD_OPTIONS } from "./children.js";
 import { activities, historyIsLong, throwCause } from "./conventions.js";
+import { runChild } from "./start-child.js";
 
 const FIRST_WAIT_MS = 250;
 const LONGEST_WAIT_MS = 5000;
@@ -40,7 +39,7 @@ export async function runLanes({
   let lost: { reason?: string } | undefined;
   const run = (type: string, workflowId: string, input: LaneGroup | LaneCursor): Promise<void> =>
     all
-      .run(() => executeChild(type, { workflowId, args: [input], ...CHILD_OPTIONS }))
+      .run(() => runChild(type, { workflowId, args: [input] }))
       .catch((error: unknown) => {
         lost = { reason: lost?.reason ?? rejectionIn(error) };
         // A lane that is lost keeps its slice, which the others could wait on for ever.
@@ -81,8 +80,8 @@ export async function batchLane(start: LaneCursor): Promise<void> {
     const order = await nextRow(cursor).catch(throwCause);
     if (order.do === "stop") return;
     if (order.do === "run") {
-      const args = [{ ...order.input, heartbeat_timeout_s }];
-      const row = executeChild(SESSION_WORKFLOW, { workflowId: order.id, args, ...CHILD_OPTIONS });
+      const input = { ...order.input, heartbeat_timeout_s };
+      const row = runChild(SESSION_WORKFLOW, { workflowId: order.id, args: [input] });
       const rejection = await row.then(() => undefined, rejectionIn);
       [cursor, wait] = [{ ...cursor, step: cursor.step + 1, rejection }, FIRST_WAIT_MS];
     } else if (order.do === "sleep" && patched("lane-sleep")) {

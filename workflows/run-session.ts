@@ -2,11 +2,8 @@ import {
   ApplicationFailure,
   CancellationScope,
   CancelledFailure,
-  ChildWorkflowCancellationType,
   ChildWorkflowFailure,
   type ChildWorkflowOptions,
-  ParentClosePolicy,
-  startChild,
   uuid4,
   workflowInfo,
 } from "@temporalio/workflow";
@@ -14,6 +11,7 @@ import { isRefusal, SESSION_WORKFLOW, type WorkflowResult } from "../core/schema
 import type { RunRequest } from "../core/schema/request.js";
 import { splitSchema, withTypedOutput } from "../core/schema/typed-output.js";
 import { recoverResult } from "./recover.js";
+import { startOwnedChild } from "./start-child.js";
 
 /** `taskQueue` is where Coppice's workers poll. Default: this workflow's own. */
 export type SessionOptions = Pick<
@@ -54,13 +52,10 @@ export async function runSession<Output = unknown>(
   const { id = newId(), output_schema: given, ...rest } = request;
   const { json, zod } = splitSchema(given, refusal);
   const scope = CancellationScope.current();
-  const child = await startChild<(input: unknown) => Promise<WorkflowResult>>(SESSION_WORKFLOW, {
+  const child = await startOwnedChild(SESSION_WORKFLOW, {
     ...options,
     workflowId: id,
     args: [{ ...rest, output_schema: json }],
-    // The default terminates the tree, which then could not record its end.
-    parentClosePolicy: ParentClosePolicy.REQUEST_CANCEL,
-    cancellationType: ChildWorkflowCancellationType.WAIT_CANCELLATION_COMPLETED,
   });
   const result = await child.result().catch((error) => resultAfter(error, id, options.taskQueue));
   if (scope.consideredCancelled) throw new CancelledFailure(`${id} was cancelled`, [result]);

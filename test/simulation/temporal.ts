@@ -95,27 +95,31 @@ class Execution {
     this.wake();
   }
 
-  signalOther(id, name, value, resolve, reject) {
+  cancelOther(id, resolve) {
     this.#record(5);
-    this.#soon(() =>
-      this.temporal.signal(id, name, value) ? resolve() : reject(new Error(`${id} has closed`)),
-    );
+    this.#soon(() => resolve(this.temporal.cancel(id)));
     return () => {};
   }
 
-  startChild(type, { workflowId, args }, resolve, reject) {
+  startChild(type, { workflowId, args }, onStarted, resolve, reject) {
     this.#record(9);
     const { runId, workflowId: parentId } = this.info;
     const fail = (cause) => reject(new ChildWorkflowFailure("", { workflowId }, type, "", cause));
     const child = this.temporal.start(type, workflowId, args[0], { workflowId: parentId, runId });
+    let started = false;
+    this.#soon(() => {
+      if (!child) return fail(new Error(`${workflowId} is already running`));
+      started = true;
+      if (!this.closed) onStarted();
+    });
     const cancel = () => this.#soon(() => child?.scope.cancel());
-    if (!child) this.#soon(() => fail(new Error(`${workflowId} is already running`)));
     this.#onClose.add(cancel);
     child?.result.then(({ value, error }) => {
       this.#onClose.delete(cancel);
       this.#soon(() => (error ? fail(error) : resolve(value)));
     });
-    return cancel;
+    // As on the real server, a cancel through the child's scope reaches only its first run.
+    return () => started && !child.info.continuedFromExecutionRunId && cancel();
   }
 
   runActivity(name, input, retry, resolve, reject) {

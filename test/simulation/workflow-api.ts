@@ -10,8 +10,10 @@ export const running = new AsyncLocalStorage();
 export class CancellationScope {
   consideredCancelled = false;
   #listeners = new Set();
+  cancelRequested = new Promise((_, reject) => this.#listeners.add(reject));
 
   constructor(parent = running.getStore()?.scope) {
+    this.cancelRequested.catch(() => {});
     parent?.onCancel(() => this.cancel());
   }
 
@@ -75,6 +77,16 @@ function condition(holds, ms?) {
   });
 }
 
+function startChild(type, options) {
+  return new Promise((resolve, reject) => {
+    const started = () => resolve({ workflowId: options.workflowId, result: () => result });
+    const result = command((execution, ...settle) =>
+      execution.startChild(type, options, started, ...settle),
+    );
+    result.catch(reject);
+  });
+}
+
 const api = {
   ...common,
   CancellationScope,
@@ -88,13 +100,9 @@ const api = {
   setHandler: (name, handler) => running.getStore().execution.setHandler(name, handler),
   workflowInfo: () => running.getStore().execution.info,
   continueAsNew: (...args) => Promise.reject(new ContinueAsNew(args)),
-  executeChild: (type, options) =>
-    command((execution, resolve, reject) => execution.startChild(type, options, resolve, reject)),
+  startChild,
   getExternalWorkflowHandle: (id) => ({
-    signal: (name, value) =>
-      command((execution, resolve, reject) =>
-        execution.signalOther(id, name, value, resolve, reject),
-      ),
+    cancel: () => command((execution, resolve) => execution.cancelOther(id, resolve)),
   }),
   proxyActivities: ({ retry }) =>
     new Proxy(

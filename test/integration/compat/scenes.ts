@@ -147,6 +147,22 @@ export const SCENES = {
       await handle.cancel();
     },
   },
+  "cancel-again": {
+    shows: ["markerRecorded", "timerFired", "childWorkflowExecutionCanceled"],
+    only: /^[^.]*$/,
+    config: team({}, { tools: ["save_artifact"] }, RICH),
+    worker: { sliceMs: () => 0 },
+    script: agents({
+      root: calls(worker("w")),
+      // By its last call it has continued as new.
+      w: (call) => (call.turn < 44 ? calls(save(`${call.turn}`)) : endless(call)),
+    }),
+    async play(p, id) {
+      const handle = await start(p, id);
+      await until(() => callsBy(p.server, "w").length > 44);
+      await handle.cancel();
+    },
+  },
   "terminated-child": {
     shows: ["childWorkflowExecutionTerminated"],
     config: team({}, {}, RICH),
