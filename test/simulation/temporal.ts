@@ -12,6 +12,7 @@ import { CancellationScope, ContinueAsNew, running, workflows } from "./workflow
 /** The time for one message between a worker and the server. */
 const HOP_MS = 5;
 const HEARTBEAT_TIMEOUT_MS = 30_000;
+const CANCEL_ARRIVES_MS = 2000;
 const copy = (value) => (value === undefined ? value : JSON.parse(JSON.stringify(value)));
 
 /** One workflow, through all its continuations. */
@@ -118,8 +119,14 @@ class Execution {
       this.#onClose.delete(cancel);
       this.#soon(() => (error ? fail(error) : resolve(value)));
     });
-    // As on the real server, a cancel through the child's scope reaches only its first run.
-    return () => started && !child.info.continuedFromExecutionRunId && cancel();
+    return () => {
+      // As on the real server, a cancel through the child's scope reaches only its first run.
+      if (started && !child.info.continuedFromExecutionRunId) cancel();
+      this.temporal.clock.after(CANCEL_ARRIVES_MS, () => {
+        if (child && !child.closed && !child.scope.consideredCancelled)
+          this.temporal.missedCancels.push(workflowId);
+      });
+    };
   }
 
   runActivity(name, input, retry, resolve, reject) {
@@ -160,6 +167,8 @@ export class Temporal {
   woken = new Set();
   /** Errors that would fail a real workflow task for ever. */
   crashes = [];
+  /** Children that ran on after their parent cancelled them. */
+  missedCancels = [];
   counts = { runs: 0, events: 0 };
 
   constructor(

@@ -1,7 +1,9 @@
+import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { WorkflowNotFoundError } from "@temporalio/client";
 import pRetry from "p-retry";
 import { vi } from "vitest";
+import { collect } from "../../support/collect.js";
 import { randomFor } from "./trees.js";
 
 /** Tries again after the one error that the library may give in an outage. Any other is a finding. */
@@ -49,6 +51,9 @@ export async function runBatch(p, id, more = {}) {
   return { ...(await seeThrough(p, id, () => p.coppice.batch(request))), request };
 }
 
+/** With no model call for this long, or no end this long after the last kill, the trees are stuck. */
+const STUCK_MS = 180_000;
+
 /** Each of `kinds` runs one thing after another until `signal` aborts. Gives all that was run. */
 export async function keepBusy(p, kinds, seed, signal) {
   const runs = [];
@@ -58,14 +63,20 @@ export async function keepBusy(p, kinds, seed, signal) {
     while (!signal.aborted) runs.push(await run(p, `${seed}-${begun++}`));
   });
   await Promise.all([
-    Promise.all(lanes).finally(() => ended.abort()),
+    Promise.race([Promise.all(lanes), failIfStuck(p, signal, ended.signal)]).finally(() =>
+      ended.abort(),
+    ),
     answerApprovals(p, ended.signal),
   ]);
   return runs;
 }
 
-/** With no model call for this long, the trees are stuck. */
-const STUCK_MS = 180_000;
+async function failIfStuck(p, calm, ended) {
+  if (!calm.aborted) await once(calm, "abort");
+  await sleep(STUCK_MS, undefined, { signal: ended });
+  const open = await collect(p.temporal.workflow.list({ query: "ExecutionStatus='Running'" }));
+  throw new Error(`Still running: ${open.map(({ workflowId }) => workflowId).join(", ")}`);
+}
 
 /** Resolves once the provider has had this many more calls. */
 export function progress({ server }, more) {

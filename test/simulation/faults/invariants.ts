@@ -108,6 +108,8 @@ export async function checkAll(simulation) {
   const begun = ofType(events, "tool_started").length;
   journal.check(effects.length <= begun, "lost", "a side effect is in no log");
   checkMessages(simulation);
+  for (const id of world.temporal.missedCancels)
+    journal.check(false, "orphaned", `${id} ran on after its parent's cancel`);
   if (!scenario.team) return;
 
   const ledger = await world.store.records.get(TEAM_LEDGERS, scenario.team);
