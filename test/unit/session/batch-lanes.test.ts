@@ -8,7 +8,9 @@ const SECOND_GROUP = "B~lanes-from-101";
 
 /** Runs a batch with a lane for each row. `onStart` is told of each workflow that starts. */
 async function runLanes(onStart = (_id, _world) => {}) {
-  const world = createWorld({ config: { profiles: { default: {} } }, script: () => "done" });
+  // A row outlasts a cancel's way down, even to a lane that has yet to start.
+  const script = () => ({ text: "done", ms: 5000 });
+  const world = createWorld({ config: { profiles: { default: {} } }, script });
   const { temporal } = world;
   const start = temporal.start.bind(temporal);
   const started = [];
