@@ -1,5 +1,6 @@
 import { expect, onTestFinished, test } from "vitest";
 import { project, textOf } from "../../support/harness.js";
+import { historyLengths } from "../../support/history-lengths.js";
 import { startTemporal } from "../../support/services.js";
 import { numbered, resultsOf } from "./rows.js";
 
@@ -24,6 +25,5 @@ test(`scenario 10: ${count} rows finish where a workflow may have 1,000 events`,
   expect(result.total_cost_usd).toBeCloseTo(app.server.bill().cost_usd, 9);
   expect((await resultsOf(handle)).map(textOf)).toEqual(rows.map(({ prompt }) => `re: ${prompt}`));
   expect(app.server.calls).toHaveLength(count);
-  const { events } = await app.temporal.workflow.getHandle(`${handle.id}~lane-1`).fetchHistory();
-  expect(events[0].workflowExecutionStartedEventAttributes.continuedExecutionRunId).not.toBe("");
+  expect((await historyLengths(app, `${handle.id}~lane-1`)).length).toBeGreaterThan(1);
 });

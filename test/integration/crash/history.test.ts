@@ -2,24 +2,13 @@ import { expect, test } from "vitest";
 import { agents, callsBy, tool, worker } from "../../support/agents.js";
 import { audit } from "../../support/audit.js";
 import { calls, gate, until } from "../../support/harness.js";
+import { historyLengths } from "../../support/history-lengths.js";
 import { startTemporal } from "../../support/services.js";
 import { crew, endless, pay, stage } from "./stage.js";
 
 /** The number of events at which a session continues as new. */
 const THRESHOLD = 500;
 const WRITES = 300;
-
-/** The length of each history that a workflow has had, the latest first. */
-async function historyLengths(p, id) {
-  const lengths = [];
-  let runId: string | undefined;
-  do {
-    const { events } = await p.temporal.workflow.getHandle(id, runId).fetchHistory();
-    lengths.push(events.length);
-    runId = events[0].workflowExecutionStartedEventAttributes.continuedExecutionRunId;
-  } while (runId);
-  return lengths;
-}
 
 test.concurrent(`${WRITES} writes finish under a limit of 1,000 history events, with turns, cap and deadline carried over (10)`, async (context) => {
   const temporal = await startTemporal({ dynamicConfig: { "limit.historyCount.error": 1000 } });

@@ -3,16 +3,12 @@ import { expect, test } from "vitest";
 import { agents, callsBy, tool, worker } from "../../support/agents.js";
 import { audit } from "../../support/audit.js";
 import { calls, gate, until } from "../../support/harness.js";
+import { historyLengths } from "../../support/history-lengths.js";
 import { startTemporal } from "../../support/services.js";
 import { crew, endless, stage } from "./stage.js";
 
 /** More turns, or rows in a lane, than one history holds. */
 const MANY = 50;
-
-async function hasContinued(p, id) {
-  const { events } = await p.workflow(id).fetchHistory();
-  return events[0].workflowExecutionStartedEventAttributes.continuedExecutionRunId !== "";
-}
 
 test.concurrent.for(["cancel", "terminate"])(
   "a parent's %s reaches a child that has continued as new",
@@ -28,7 +24,7 @@ test.concurrent.for(["cancel", "terminate"])(
     });
     const handle = await p.start("root");
     await until(() => callsBy(p.server, "w").length > MANY);
-    expect(await hasContinued(p, `${handle.id}.1`)).toBe(true);
+    expect((await historyLengths(p, `${handle.id}.1`)).length).toBeGreaterThan(1);
     await p.workflow(handle.id)[stop]();
 
     expect(await p.closed(handle.id)).toMatchObject({ descendants: { cancelled: 1 } });
@@ -42,7 +38,7 @@ test.concurrent("a batch's cancel reaches a lane that has continued as new", asy
   const rows = [...Array(MANY).fill("quick"), "slow", "quick"].map((prompt) => ({ prompt }));
   const handle = await p.coppice.batch({ rows, workspace: p.dir, concurrency: 1 });
   await until(() => callsBy(p.server, "slow").length > 0);
-  expect(await hasContinued(p, `${handle.id}~lane-1`)).toBe(true);
+  expect((await historyLengths(p, `${handle.id}~lane-1`)).length).toBeGreaterThan(1);
 
   expect(await handle.cancel()).toMatchObject({
     status: "cancelled",
